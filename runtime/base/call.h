@@ -1,0 +1,45 @@
+/* One collective call with checked arguments, in bytes. */
+#pragma once
+
+#include "runtime/base/reducer.h"
+#include "runtime/base/signature.h"
+
+/* How a buffer divides into a block for each rank. */
+struct blocks {
+  const size_t *counts, *displs; /* NULL: equal blocks, back to back */
+  size_t scale;                  /* the bytes of a count of 1, or of each equal block */
+};
+
+static inline size_t block_bytes(const struct blocks *blocks, int rank) {
+  return blocks->counts ? blocks->counts[rank] * blocks->scale : blocks->scale;
+}
+
+static inline size_t block_offset(const struct blocks *blocks, int rank) {
+  return (blocks->counts ? blocks->displs[rank] : (size_t)rank) * blocks->scale;
+}
+
+struct call {
+  enum collective kind; /* up to COLLECTIVE_SCATTER: a v-variant is its plain kind with counts */
+  int root;
+  struct signature signature;
+  const char *send; /* a broadcast has send == recv */
+  char *recv;
+  /* The same on all ranks: the whole buffer, or where there are blocks, the largest of any rank.
+   * For a v-variant, the ranks have agreed on it and checked each pair's counts. */
+  size_t bytes;
+  size_t own_bytes; /* the side that is a single block; `bytes` unless this is a v-variant */
+  struct blocks send_blocks; /* reduce_scatter, alltoall, and the root of scatter */
+  struct blocks recv_blocks; /* allgather, alltoall, and the root of gather */
+  bool uneven;               /* a v-variant; the same on all ranks */
+  struct reducer reducer;    /* for the kinds that reduce */
+};
+
+/* A call with equal blocks. The caller adds the root and the reducer where the kind has them. */
+static inline struct call call_regular(enum collective kind, const struct signature *signature,
+                                       const void *send, void *recv, size_t bytes) {
+  struct call call = {.kind = kind, .signature = *signature};
+  call.send = (const char *)send;
+  call.recv = (char *)recv;
+  call.bytes = call.own_bytes = call.send_blocks.scale = call.recv_blocks.scale = bytes;
+  return call;
+}

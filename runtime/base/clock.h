@@ -1,0 +1,30 @@
+/* Monotonic time in nanoseconds. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND INT64_C(1000000)
+#define SECOND INT64_C(1000000000)
+#define NEVER INT64_MAX
+
+static inline int64_t clock_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+/* A timeout of 0 means none. */
+static inline int64_t deadline_after(int64_t start, int64_t timeout) {
+  return timeout == 0 || timeout > NEVER - start ? NEVER : start + timeout;
+}
+
+/* What poll() should wait, at most `longest` milliseconds; 0 once the deadline has passed. */
+static inline int deadline_ms(int64_t deadline, int longest) {
+  const int64_t left = deadline - clock_now();
+  if (left <= 0) {
+    return 0;
+  }
+  return left / MILLISECOND < longest ? (int)(left / MILLISECOND) + 1 : longest;
+}

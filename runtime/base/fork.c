@@ -1,0 +1,66 @@
+#include "runtime/base/fork.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <unistd.h>
+
+enum { TRACKED_LIMIT = 1 << 20 }; /* the kernel's default ceiling for descriptors */
+
+/* The library's only mutable global: a fork handler gets no argument. */
+static struct {
+  pthread_once_t once;
+  pthread_mutex_t lock;
+  unsigned generation;
+  int end;
+  uint8_t tracked[TRACKED_LIMIT / 8];
+} forks = {.once = PTHREAD_ONCE_INIT, .lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void lock(void) { pthread_mutex_lock(&forks.lock); }
+static void unlock(void) { pthread_mutex_unlock(&forks.lock); }
+
+static void forget_and_close(int fd) {
+  if (fd < forks.end) {
+    forks.tracked[fd / 8] &= (uint8_t) ~(1U << fd % 8);
+  }
+  close(fd);
+}
+
+static void enter_child(void) {
+  for (int fd = 0; fd < forks.end; fd++) {
+    if (forks.tracked[fd / 8] >> fd % 8 & 1) {
+      forget_and_close(fd);
+    }
+  }
+  forks.generation++;
+  unlock();
+}
+
+static void install(void) { pthread_atfork(lock, unlock, enter_child); }
+
+int fd_track(int fd) {
+  if (fd >= 0 && fd < TRACKED_LIMIT) {
+    pthread_once(&forks.once, install);
+    lock();
+    forks.tracked[fd / 8] |= (uint8_t)(1U << fd % 8);
+    forks.end = fd < forks.end ? forks.end : fd + 1;
+    unlock();
+  }
+  return fd;
+}
+
+void fd_close(int *fd) {
+  if (*fd >= 0) {
+    const int number = errno;
+    lock();
+    forget_and_close(*fd);
+    unlock();
+    *fd = -1;
+    errno = number;
+  }
+}
+
+unsigned fork_generation(void) {
+  pthread_once(&forks.once, install);
+  return forks.generation;
+}

@@ -1,0 +1,71 @@
+/* A link carries frames between ranks: reliably, in order for each peer, and with bounded
+ * buffering. Peers are ranks of the flocc_init. The caller serialises all calls on a link, from any
+ * threads, and the link calls its sink only from within them. Nothing here waits for a peer. */
+#pragma once
+
+#include <flocc.h>
+#include <stdbool.h>
+
+#include "runtime/base/error.h"
+#include "runtime/base/numbers.h"
+
+#define FRAME_PAYLOAD_LIMIT MIB
+
+struct frame {
+  uint64_t bytes;    /* of the payload; a link refuses more than FRAME_PAYLOAD_LIMIT */
+  uint64_t words[7]; /* the sender's own */
+};
+
+/* Memory that stays valid until link_forget, so a link may keep it registered. */
+struct region {
+  const char *start;
+  size_t bytes;
+};
+
+/* Belongs to the link from send until the sink's `sent`, which comes exactly once. */
+struct link_send {
+  struct link_send *next; /* the link's own */
+  int peer;
+  struct frame frame;
+  const void *payload;
+  struct region region; /* the arena buffer that holds the payload, or empty */
+};
+
+/* A callback may call the link's send, and nothing else of it. */
+struct link_sink {
+  void *context;
+  /* A frame begins: where its payload goes, or NULL to drop that. Once for every frame. */
+  void *(*place)(void *context, int peer, const struct frame *frame);
+  /* The frame is whole. Comes before the peer's next `place`. */
+  void (*arrived)(void *context, int peer, const struct frame *frame);
+  /* The link is done with the payload; `delivered` is false if the connection broke. */
+  void (*sent)(void *context, struct link_send *send, bool delivered);
+  /* Once for a peer, after all frames that arrived: its connection ended or cannot be made. */
+  void (*closed)(void *context, int peer, const struct failure *why);
+};
+
+struct link;
+struct link_ops {
+  /* Queues a frame, connecting on first use. It is sure to move only once poll is called. */
+  void (*send)(struct link *link, struct link_send *send);
+  /* Moves what it can, and says whether anything moved. */
+  bool (*poll)(struct link *link);
+  /* Before sleeping: has the rank's bell rung when poll has work. False if it has some already. */
+  bool (*arm)(struct link *link);
+  /* Completes a queued send before returning, and never reads its payload again. The frame still
+   * reaches the peer whole and in its turn: the link keeps a copy of what is left. */
+  void (*withdraw)(struct link *link, struct link_send *send);
+  /* Stops writing the payload that is coming in from peer; the frame's `arrived` still follows. */
+  void (*discard)(struct link *link, int peer);
+  /* Whether every frame sent to peer has reached its host, or never will. */
+  bool (*flushed)(struct link *link, int peer);
+  /* The region is about to be freed. */
+  void (*forget)(struct link *link, struct region region);
+  /* Completes what is queued as undelivered, and frees the link. */
+  void (*close)(struct link *link);
+};
+
+struct link {
+  const struct link_ops *ops;
+  struct link_sink sink; /* set by the link's user before any call */
+};

@@ -1,0 +1,44 @@
+/* A running operation, and the one loop that waits for it. */
+#pragma once
+
+#include "runtime/comm/comm.h"
+
+struct flocc_request;
+
+/* All are called with the world's lock. */
+struct request_kind {
+  /* STEP_FAILED fails the communicator, unless `outlives_failure`. */
+  enum step (*step)(struct flocc_request *request);
+  /* Grows when the operation advances; the deadline counts from the last time it did. */
+  uint64_t (*progress)(const struct flocc_request *request);
+  /* Called every few dozen milliseconds of a stall, with fresh fates: an error if what it waits for
+   * cannot come. That counts only if the stall then goes on, as data may still be on its way. */
+  flocc_status (*watch)(struct flocc_request *request);
+  /* Appends "recv(8 x f32, tag 3)" to the one, and comm_describe_peer of whom it awaits to the
+   * other. Both have `size` bytes. */
+  void (*describe)(struct flocc_request *request, char *call, char *awaited, size_t size);
+  bool outlives_failure; /* shrink: runs on a failed communicator */
+};
+
+/* The first member of each operation's own struct. Zero it and set the first part. */
+struct flocc_request {
+  const struct request_kind *kind;
+  flocc_comm *comm;
+  flocc_message message;          /* the step fills it for a receive */
+  struct observation observation; /* operation, number, bytes and over_network */
+
+  /* The wait loop's own. */
+  struct flocc_request *next;
+  bool queued; /* a collective, stepped in its turn by whoever makes progress */
+  bool ended, succeeded;
+  bool doomed; /* the last watch gave an error */
+  uint64_t seen_progress;
+  int64_t stalled_since, next_watch;
+};
+
+/* With the lock, as the operation starts. */
+void request_begin(struct flocc_request *request);
+/* Without the lock: waits for a request that lives on the caller's stack. */
+flocc_status request_wait(struct flocc_request *request);
+/* With the lock: gives a request from malloc to the user, for flocc_wait or flocc_test to free. */
+void request_hand_out(struct flocc_request *request, flocc_request **out);

@@ -1,0 +1,67 @@
+/* What the communicators of one flocc_init share. It lives as long as one of them does. */
+#pragma once
+
+#include <pthread.h>
+
+#include "runtime/message/messenger.h"
+#include "runtime/net/net.h"
+#include "runtime/observe/observer.h"
+#include "runtime/topology/topology.h"
+#include "shm/kernels/reduce.h"
+
+enum { USER_OP_LIMIT = 256, FIRST_USER_OP = 1024 };
+
+enum fate { FATE_ALIVE, FATE_FINISHED, FATE_LOST };
+
+struct world {
+  int rank, size;
+  unsigned generation; /* of fork_generation(): another value means this is a forked child */
+  const struct kernels *kernels;
+  struct topology topology;
+  int *clusters; /* by rank */
+  struct host host;
+  struct net *net; /* NULL on one host */
+  struct trace *trace;
+  _Atomic uint8_t *fates; /* by rank: enum fate; see world_fate */
+
+  /* Guards the messenger, the request queues, the host's seats and what follows. */
+  pthread_mutex_t lock;
+  int references;
+  struct messenger *messenger;
+  struct flocc_comm *busy; /* the communicators with queued collectives */
+  struct buffers *buffers;
+  struct progress_thread *progress_thread;
+  _Atomic int user_op_count;
+  struct user_op user_ops[USER_OP_LIMIT];
+
+  /* Guards what the service thread shares with the rank; taken after `lock`, and briefly. */
+  pthread_mutex_t notes_lock;
+  struct flocc_comm *comms;
+  struct unclaimed_notes *unclaimed;
+  char **loss_reasons; /* by rank */
+
+  struct settings settings;
+};
+
+/* The steps of flocc_init, which a simulation can take without a meeting:
+ * create; fill in topology, clusters and host; host_open; host_connect; start; comm_create. */
+flocc_status world_create(const struct settings *settings, int rank, int size,
+                          struct world **world);
+/* network is NULL on one host. */
+flocc_status world_start(struct world *world, struct link *network);
+/* Drops the creator's reference or a communicator's. */
+void world_release(struct world *world);
+
+static inline void world_lock(struct world *world) { pthread_mutex_lock(&world->lock); }
+static inline void world_unlock(struct world *world) { pthread_mutex_unlock(&world->lock); }
+
+static inline struct bell *world_bell(const struct world *world) {
+  return host_bell(&world->host, world->host.index);
+}
+
+/* Asks the kernel about this host's ranks; the service thread keeps the others up to date. */
+void world_update_fates(struct world *world);
+
+static inline enum fate world_fate(const struct world *world, int rank) {
+  return (enum fate)atomic_load(&world->fates[rank]);
+}

@@ -1,0 +1,39 @@
+/* A rank's place on the network: a link to every rank on other hosts, and a service thread that
+ * accepts connections, exchanges heartbeats and carries short notes while the rank computes. */
+#pragma once
+
+#include "runtime/base/link.h"
+#include "runtime/base/settings.h"
+#include "runtime/bootstrap/meeting.h"
+
+enum { NET_EVERYONE = -1, NET_NOTE_LIMIT = 1024 };
+
+/* Called on the service thread, from within net_open until net_close returns. */
+struct net_listener {
+  void *context;
+  /* Once for a rank, on all ranks: it died, or was silent for [net] liveness. */
+  void (*lost)(void *context, int rank, const char *why);
+  /* Once for a rank, after its last note: it called net_close. */
+  void (*finished)(void *context, int rank);
+  /* A note from net_tell; it comes from the wire, so its content needs checking. */
+  void (*heard)(void *context, int rank, const void *note, size_t bytes);
+  /* The link was armed and now has work. */
+  void (*wake)(void *context);
+};
+
+struct net;
+
+/* Collective over the meeting, and fails on all ranks or none. hosts[r] is rank r's host. */
+flocc_status net_open(struct meeting *meeting, const struct identity *identity,
+                      const struct settings *settings, const int *hosts, int numa_node,
+                      const struct net_listener *listener, struct net **net);
+/* Reaches each rank on another host by the best transport for that pair. Closed by net_close. */
+struct link *net_link(struct net *net);
+/* Ranks with the same cluster label have the same number: the lowest rank among them. */
+int net_cluster(const struct net *net, int rank);
+/* The transport to a rank on another host, and in *reason why it is that one. */
+enum transport net_transport(const struct net *net, int rank, const char **reason);
+/* Sends a note to one rank or to all others, without waiting. Any thread, the listener included. */
+void net_tell(struct net *net, int rank, const void *note, size_t bytes);
+/* Says goodbye, in bounded time. NULL is allowed. */
+void net_close(struct net *net);

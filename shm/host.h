@@ -1,0 +1,70 @@
+/* The ranks of one flocc_init that share an arena. An index counts them in rank order. */
+#pragma once
+
+#include <stdalign.h>
+
+#include "shm/arena.h"
+#include "shm/bell.h"
+
+enum { ACTIVITY_TEXT_SIZE = 256 };
+
+/* What a rank shows its host, in the arena. */
+struct host_rank {
+  alignas(CACHE_LINE) struct bell bell;
+
+  alignas(CACHE_LINE) int32_t rank, size; /* in the flocc_init */
+  int32_t pid;                            /* as the rank itself sees it */
+  uint64_t probe_address, probe_value;    /* lets a peer check that it can read this process */
+  _Atomic bool finished;                  /* it has destroyed all its communicators */
+  _Atomic uint64_t first_seat;            /* the offset of its first struct seat, or 0 */
+
+  /* For `flocc status`, from a wait that has stalled. The text may be torn. */
+  _Atomic int64_t waiting_since; /* 0 while no wait is stalled */
+  char waiting_in[ACTIVITY_TEXT_SIZE], waiting_for[ACTIVITY_TEXT_SIZE];
+
+  /* The shared-memory link's own, by the sender's index. */
+  alignas(CACHE_LINE) _Atomic uint64_t ring_count;
+  _Atomic uint64_t rings[HOST_RANK_LIMIT];
+};
+
+struct host_peer {
+  int rank;
+  int numa_node;
+  int pid;   /* as this process sees it; 0 if it does not */
+  int pidfd; /* -1 for a rank in this process; ranks of one process share theirs */
+  struct host_rank *shared;
+};
+
+/* The same on all ranks of a host. */
+struct caches {
+  size_t core;   /* the largest cache that a core has to itself */
+  size_t shared; /* the last level */
+};
+
+struct host {
+  struct arena *arena;
+  const struct settings *settings;
+  struct placement placement;
+  struct caches caches;
+  int index, size;
+  struct host_peer *peers; /* by index, this rank included */
+  bool reads_peers;        /* process_vm_readv is on, and works on every peer */
+  struct extent own;
+  struct seat *seats, *retired; /* this rank's, in use and awaiting their last reader */
+};
+
+/* The caller has set arena, caches, index, size and peers (from malloc, all but `shared`), which
+ * the host now owns. Publishes this rank. */
+flocc_status host_open(struct host *host, const struct settings *settings, int job_size);
+/* Once every rank of the host has returned from host_open. */
+flocc_status host_connect(struct host *host);
+/* Marks this rank finished. Safe at any stage after zeroing. */
+void host_close(struct host *host);
+
+/* Sets dead[index] for each rank whose process ended before it had finished; true if there is one.
+ */
+bool host_find_dead(const struct host *host, bool *dead);
+
+static inline struct bell *host_bell(const struct host *host, int index) {
+  return &host->peers[index].shared->bell;
+}

@@ -1,0 +1,32 @@
+/* The reduce kernels, and their choice at run time. */
+#pragma once
+
+#include "runtime/base/dtype.h"
+#include "runtime/base/reducer.h"
+#include "runtime/base/settings.h"
+
+/* One instruction set's kernels. */
+struct kernels {
+  enum isa isa;
+  const char *name;
+  /* All NULL for a meaningless pair. */
+  reduce_fn *reduce[DTYPE_COUNT][OP_COUNT][REDUCE_STAGES];
+  /* memcpy that writes dst past the cache. */
+  void (*copy_stream)(void *dst, const void *src, size_t bytes);
+};
+
+/* ISA_AUTO gives the widest that this CPU has; a named one that it lacks is an error. */
+flocc_status kernels_select(enum isa isa, const struct kernels **kernels);
+
+/* False for a meaningless pair. dtype and op must be known ones. */
+static inline bool reducer_builtin(struct reducer *reducer, const struct kernels *kernels,
+                                   flocc_dtype dtype, flocc_op op) {
+  const bool narrow = dtype == FLOCC_F16 || dtype == FLOCC_BF16 || dtype >= FLOCC_F8E4M3;
+  reducer->stages = kernels->reduce[dtype][op];
+  reducer->element_size = (uint32_t)dtype_size(dtype);
+  reducer->partial_size = narrow ? sizeof(float) : reducer->element_size;
+  return reducer->stages[REDUCE_WHOLE] != NULL;
+}
+
+/* Sets stages, user and both sizes, and `ordered` too if the operator is not commutative. */
+void reducer_user(struct reducer *reducer, const struct user_op *op);

@@ -1,0 +1,19 @@
+"""Forwards to the rules that Bazel has built in."""
+
+def cc_binary(**attributes):
+    native.cc_binary(**attributes)
+
+def cc_import(**attributes):
+    native.cc_import(**attributes)
+
+def cc_library(**attributes):
+    native.cc_library(**attributes)
+
+def cc_test(**attributes):
+    native.cc_test(**attributes)
+
+def cc_toolchain(**attributes):
+    native.cc_toolchain(**attributes)
+
+def cc_toolchain_suite(**attributes):
+    native.cc_toolchain_suite(**attributes)
