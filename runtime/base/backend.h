@@ -1,0 +1,47 @@
+/* A network transport: a link whose connections are made for it. runtime/net dials and accepts,
+ * checks the job's secret, and holds a peer's frames until its connection is ready; so `send`,
+ * `withdraw`, `discard` and `flushed` name only peers that have been reported ready, though these
+ * may have closed since. All calls are serialised together with those of the link.
+ *
+ * The link's `arm` rings no bell itself: it makes `descriptor` readable when poll has work. */
+#pragma once
+
+#include "runtime/base/link.h"
+#include "runtime/base/settings.h"
+
+/* What a rank tells all others about its end of a transport. All zeroes: it has none. */
+struct backend_card {
+  uint64_t words[8];
+};
+
+/* An attach ends in one of these two or in the sink's `closed`, from within attach or a poll. Both
+ * ends reach the same verdict. A callback may call the link's send. */
+struct backend_owner {
+  void *context;
+  /* Comes before the peer's first `place`. */
+  void (*ready)(void *context, int peer);
+  /* The transport does not work between the two. The socket goes back to the owner, with all that
+   * the peer's back end wrote read, and nothing beyond that. */
+  void (*refused)(void *context, int peer, int socket, const struct failure *why);
+};
+
+struct backend_parts {
+  const struct settings *settings; /* outlives the back end */
+  int rank, size;
+  int numa_node; /* -1: unknown */
+  struct backend_owner owner;
+};
+
+struct backend {
+  struct link link;
+  /* Takes over a connected, authenticated, non-blocking stream socket, to be closed by fd_close.
+   * At most once for a peer. The peer attaches its end at its next poll, which may be much later.
+   * The card is the peer's; it is only lent. */
+  void (*attach)(struct backend *backend, int peer, int socket, const struct backend_card *card);
+  /* Gives up on an attached peer: before returning, its queued sends complete as undelivered, no
+   * buffer is touched for it any more, and the sink has heard `closed`. Later sends complete as
+   * undelivered. Does nothing for a peer that has closed. Never called from a callback. */
+  void (*detach)(struct backend *backend, int peer, const struct failure *why);
+  /* For poll or epoll in another thread, after `arm`; the same for the back end's whole life. */
+  int descriptor;
+};
