@@ -1,0 +1,144 @@
+#include "runtime/bootstrap/sockets.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/un.h>
+
+#include "runtime/base/fork.h"
+
+/* Reading through a union keeps within the aliasing rules. */
+union address {
+  struct sockaddr_storage any;
+  struct sockaddr_in v4;
+  struct sockaddr_in6 v6;
+  struct sockaddr_un local;
+};
+
+struct address_text address_text(const struct sockaddr_storage *address) {
+  const union address view = {*address};
+  struct address_text result = {"no address"};
+  char host[INET6_ADDRSTRLEN];
+  const int port = address_port(address);
+  if (address->ss_family == AF_UNIX) {
+    snprintf(result.text, sizeof result.text, "@%.107s", view.local.sun_path + 1);
+  } else if (address->ss_family == AF_INET) {
+    inet_ntop(AF_INET, &view.v4.sin_addr, host, sizeof host);
+    snprintf(result.text, sizeof result.text, port ? "%s:%d" : "%s", host, port);
+  } else if (address->ss_family == AF_INET6) {
+    inet_ntop(AF_INET6, &view.v6.sin6_addr, host, sizeof host);
+    snprintf(result.text, sizeof result.text, port ? "[%s]:%d" : "%s", host, port);
+  }
+  return result;
+}
+
+socklen_t address_length(const struct sockaddr_storage *address) {
+  const union address view = {*address};
+  if (address->ss_family == AF_UNIX) {
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 +
+                       strnlen(view.local.sun_path + 1, sizeof view.local.sun_path - 1));
+  }
+  return address->ss_family == AF_INET ? sizeof view.v4 : sizeof view.v6;
+}
+
+int address_port(const struct sockaddr_storage *address) {
+  const union address view = {*address};
+  if (address->ss_family == AF_INET) {
+    return ntohs(view.v4.sin_port);
+  }
+  return address->ss_family == AF_INET6 ? ntohs(view.v6.sin6_port) : 0;
+}
+
+void address_set_port(struct sockaddr_storage *address, int port) {
+  union address view = {*address};
+  if (address->ss_family == AF_INET) {
+    view.v4.sin_port = htons((uint16_t)port);
+  } else if (address->ss_family == AF_INET6) {
+    view.v6.sin6_port = htons((uint16_t)port);
+  }
+  *address = view.any;
+}
+
+bool address_is_loopback(const struct sockaddr_storage *address) {
+  const union address view = {*address};
+  if (address->ss_family == AF_INET) {
+    return ntohl(view.v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  }
+  return address->ss_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&view.v6.sin6_addr);
+}
+
+bool address_abstract(struct sockaddr_storage *address, const char *name) {
+  union address view = {{.ss_family = AF_UNIX}};
+  const size_t length = strlen(name);
+  if (length >= sizeof view.local.sun_path) {
+    return false;
+  }
+  memcpy(view.local.sun_path + 1, name, length + 1); /* the union has room for the NUL */
+  *address = view.any;
+  return true;
+}
+
+static void enable(int fd, int level, int option) {
+  const int on = 1;
+  setsockopt(fd, level, option, &on, sizeof on);
+}
+
+static int socket_for(const struct sockaddr_storage *address) {
+  const int fd =
+      fd_track(socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (fd >= 0 && address->ss_family != AF_UNIX) {
+    enable(fd, IPPROTO_TCP, TCP_NODELAY); /* accepted sockets inherit it */
+    enable(fd, SOL_SOCKET, SO_REUSEADDR);
+  }
+  return fd;
+}
+
+static bool bind_to(int fd, const struct sockaddr_storage *address) {
+  return bind(fd, (const struct sockaddr *)address, address_length(address)) == 0;
+}
+
+int socket_listen(struct sockaddr_storage *address) {
+  int fd = socket_for(address);
+  if (fd < 0 || !bind_to(fd, address) || listen(fd, SOMAXCONN) != 0) {
+    fd_close(&fd);
+  } else if (address->ss_family != AF_UNIX) {
+    *address = socket_address(fd);
+  }
+  return fd;
+}
+
+int socket_accept(int listener, struct sockaddr_storage *peer) {
+  struct sockaddr_storage address = {0};
+  socklen_t length = sizeof address;
+  const int fd = accept4(listener, (struct sockaddr *)&address, &length,
+                         SOCK_NONBLOCK | SOCK_CLOEXEC);
+  if (peer) {
+    *peer = address;
+  }
+  return fd_track(fd);
+}
+
+static bool bind_source(int fd, struct sockaddr_storage from) {
+  address_set_port(&from, 0);
+  enable(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT); /* so that connections can share a port */
+  return bind_to(fd, &from);
+}
+
+int socket_dial(const struct sockaddr_storage *to, const struct sockaddr_storage *from) {
+  int fd = socket_for(to);
+  if (fd < 0 || (from && !bind_source(fd, *from)) ||
+      (connect(fd, (const struct sockaddr *)to, address_length(to)) != 0 && errno != EINPROGRESS)) {
+    fd_close(&fd);
+  }
+  return fd;
+}
+
+struct sockaddr_storage socket_address(int fd) {
+  struct sockaddr_storage address = {0};
+  socklen_t length = sizeof address;
+  getsockname(fd, (struct sockaddr *)&address, &length);
+  return address;
+}

@@ -1,0 +1,31 @@
+/* Stream sockets and their addresses: IPv4, IPv6, and abstract Unix names without a NUL inside.
+ * Descriptors are non-blocking, close-on-exec and tracked: close them with fd_close. TCP ones have
+ * TCP_NODELAY. A function that returns a descriptor returns -1 with errno set when it fails. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/socket.h>
+
+/* For use within one expression: address_text(&address).text */
+struct address_text {
+  char text[112];
+};
+
+/* "10.0.0.1:80", "[::1]:80" or "@name"; without the port if that is 0. */
+struct address_text address_text(const struct sockaddr_storage *address);
+socklen_t address_length(const struct sockaddr_storage *address);
+int address_port(const struct sockaddr_storage *address);
+void address_set_port(struct sockaddr_storage *address, int port);
+bool address_is_loopback(const struct sockaddr_storage *address);
+/* False if the name is too long. */
+bool address_abstract(struct sockaddr_storage *address, const char *name);
+
+/* Listens on exactly that address. A port of 0 is replaced by the one that the kernel chose. */
+int socket_listen(struct sockaddr_storage *address);
+/* peer may be NULL. */
+int socket_accept(int listener, struct sockaddr_storage *peer);
+/* Starts to connect, from the address `from` (its port is ignored) unless that is NULL. The first
+ * send or recv, and so handshake_step, reports how it went. */
+int socket_dial(const struct sockaddr_storage *to, const struct sockaddr_storage *from);
+/* This end's address; AF_UNSPEC if it has none. */
+struct sockaddr_storage socket_address(int fd);
