@@ -1,0 +1,25 @@
+load("//tools/bazel:flocc.bzl", "catch_test", "test_library")
+
+# Tests that let it call flocc_init also depend on //runtime:flocc.
+test_library(
+    name = "job",
+    srcs = [
+        "command.cc",
+        "job.cc",
+        "process.cc",
+    ],
+    hdrs = [
+        "command.h",
+        "job.h",
+        "process.h",
+    ],
+    copts = ["-O0"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//runtime/base"],
+)
+
+catch_test(
+    name = "job_test",
+    srcs = ["job_test.cc"],
+    deps = [":job"],
+)
