@@ -5,6 +5,7 @@
 #include "runtime/base/link.h"
 #include "runtime/base/signature.h"
 #include "runtime/base/step.h"
+#include "runtime/message/table.h"
 #include "shm/host.h"
 
 struct messenger;
@@ -35,16 +36,40 @@ struct channel;
  * NULL, sent_bytes[r] grows by the payload sent to rank r. */
 flocc_status channel_open(struct messenger *messenger, uint64_t id, const int *members, int size,
                           int rank, uint64_t *sent_bytes, struct channel **channel);
-/* Fails every transfer outside LANE_SHRINK; their buffers are not touched again. */
+/* Fails every transfer, now and later; their buffers are not touched again. LANE_SHRINK goes on. */
 void channel_cancel(struct channel *channel);
 /* Whether all that was sent to the rank has reached its host, or never will. */
 bool channel_flushed(struct channel *channel, int rank);
-/* NULL is allowed. */
+/* The link's failure, once the connection to the rank has been broken for a moment. The delay lets
+ * the news of a death, which explains more, come first. */
+flocc_status channel_check(struct channel *channel, int rank);
+/* Cancels it first. NULL is allowed. */
 void channel_close(struct channel *channel);
 
+/* In LANE_COLLECTIVE, a channel's unfinished transfers all have one signature, and every message is
+ * received by the call that sent it. A message that contradicts this fails those transfers with
+ * FLOCC_ERR_MISMATCH, whatever its tag. LANE_USER's signature is only a dtype, in `shape`. */
 enum lane { LANE_USER, LANE_COLLECTIVE, LANE_SHRINK };
 
-/* The caller fills in the first part, zeroes the rest, and keeps it in place until it has ended. */
+enum transfer_state {
+  TRANSFER_POSTED,    /* a receive without a message */
+  TRANSFER_OFFERED,   /* a send whose payload waits for the receive */
+  TRANSFER_SENDING,   /* done once the link has let go of all of it */
+  TRANSFER_RECEIVING, /* matched */
+  TRANSFER_DONE,
+  TRANSFER_MISFIT, /* a receive that refused its message */
+  TRANSFER_NO_MEMORY,
+  TRANSFER_CANCELLED
+};
+
+/* A frame on its way out. */
+struct packet {
+  struct link_send send;
+  struct transfer *transfer; /* NULL for the messenger's own */
+};
+
+/* The caller fills in the first part, and keeps it in place until it has ended or the channel is
+ * cancelled. It may then be filled in and used again. */
 struct transfer {
   enum lane lane;
   int peer, tag; /* a receive may use FLOCC_ANY_SOURCE and FLOCC_ANY_TAG, and then learns both */
@@ -53,10 +78,38 @@ struct transfer {
   /* Travels with the message. A receive fails with FLOCC_ERR_MISMATCH, before it takes any byte, if
    * the signatures differ or the message is too long. */
   struct signature signature;
+
+  /* The messenger's own; callers may read `state` and `moved`. */
+  enum transfer_state state;
+  unsigned in_link; /* a bit for each of `packets` that the link holds */
+  size_t moved;     /* bytes given to the link, or received */
+  struct channel *channel;
+  struct peer *remote; /* NULL while the source is open */
+  struct node active;  /* in the channel, until it ends */
+  struct entry entry;  /* POSTED: among the channel's receives; else among the peer's tickets */
+  uint64_t serial;     /* orders receives, and is the ticket; 0 while `entry` is in no table */
+  struct region region;
+  union {
+    struct packet packets[2]; /* two, so that the link has the next fragment at hand */
+    struct {
+      struct signature signature;
+      size_t bytes;
+    } refused;
+  };
 };
 
-/* A send ends once its buffer may be reused. */
+/* A send ends once its buffer may be reused. Tags are >= 0. */
 void channel_send(struct channel *channel, struct transfer *transfer);
+/* A send to this rank that ends at once: if need be, it is copied whatever its size. */
+void channel_send_copy(struct channel *channel, struct transfer *transfer);
 void channel_receive(struct channel *channel, struct transfer *transfer);
-/* Only looks: messenger_poll does the moving. */
+/* Only looks: messenger_poll does the moving. After STEP_FAILED the buffer is not touched again. */
 enum step transfer_step(struct transfer *transfer);
+
+/* LANE_SHRINK has no transfers, so that no rank can hold up another: a note of at most
+ * FRAME_PAYLOAD_LIMIT is copied at both ends, and is heard only once it is whole. */
+flocc_status channel_tell(struct channel *channel, int rank, int tag, const void *note,
+                          size_t bytes);
+/* Takes the oldest note with the tag, if there is one. *bytes is the capacity, and then the note's
+ * length; what does not fit is cut. */
+bool channel_hear(struct channel *channel, int tag, int *rank, void *note, size_t *bytes);
