@@ -1,0 +1,22 @@
+load("//tools/bazel:flocc.bzl", "c_binary", "c_library")
+
+c_library(
+    name = "commands",
+    srcs = glob(
+        ["*.c"],
+        exclude = ["main.c"],
+    ),
+    linkopts = ["-lm"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//runtime:public"],
+)
+
+c_binary(
+    name = "flocc",
+    srcs = ["main.c"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":commands",
+        "//runtime:flocc",
+    ],
+)

@@ -1,0 +1,50 @@
+/* The flocc command: picks a subcommand. */
+#include <flocc.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tools/cli/arguments.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/fatal.h"
+
+static const struct command {
+  const char *name, *summary;
+  int (*run)(int argc, char **argv);
+} commands[] = {
+    {"run", "start a program as the ranks of a job on this host", run_command},
+};
+
+static void print_usage(FILE *out) {
+  fputs("usage: flocc COMMAND [OPTION...]\n\n", out);
+  for (size_t i = 0; i < LENGTH(commands); i++) {
+    fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].summary);
+  }
+  fputs("\n\"flocc COMMAND --help\" lists its options; \"flocc --version\" prints the version.\n",
+        out);
+}
+
+static int dispatch(int argc, char **argv) {
+  const char *name = argv[0];
+  if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) {
+    print_usage(stdout);
+    return 0;
+  }
+  if (!strcmp(name, "--version")) {
+    printf("flocc %s\n", flocc_version());
+    return 0;
+  }
+  for (size_t i = 0; i < LENGTH(commands); i++) {
+    if (!strcmp(name, commands[i].name)) return commands[i].run(argc, argv);
+  }
+  usage_error("unknown command \"%s\"; \"flocc --help\" lists the commands", name);
+}
+
+int main(int argc, char **argv) {
+  if (argc < 2) {
+    print_usage(stderr);
+    return EXIT_USAGE;
+  }
+  const int status = dispatch(argc - 1, argv + 1);
+  if (fflush(stdout) || ferror(stdout)) die("cannot write the output: %m");
+  return status;
+}

@@ -1,0 +1,52 @@
+# shellcheck shell=bash
+# Sourced by the project's scripts: what they need, and how it gets installed.
+# shellcheck disable=SC2034  # the variables are for those scripts
+
+BUILD_PACKAGES=(
+  bazel-bootstrap bazel-rules-java bazel-skylib build-essential
+  libhiredis-dev libibverbs-dev libinih-dev libnuma-dev libpmix-dev libsodium-dev liburing-dev
+)
+TEST_PACKAGES=(catch2 cmake iproute2 nftables pkgconf qemu-user redis-server spin)
+
+CACHE=$HOME/.cache/flocc
+
+fail() {
+  echo "$0: $*" >&2
+  exit 1
+}
+
+# Runs the Bazel that the variable BAZEL names.
+run_bazel() { "${BAZEL:-bazel}" "$@"; }
+
+# need_packages PACKAGE...: installs those of the Debian packages that are missing.
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "$0: this is not Debian; install your distribution's equivalents of: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  echo "Installing ${missing[*]}" >&2
+  "${apt[@]}" update >&2 || true # one unreachable source need not matter
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 ||
+    fail "cannot install packages; as root, run: apt-get install ${missing[*]}"
+}
+
+# need_conda NAME PACKAGE...: makes $CACHE/NAME a prefix with those conda-forge packages.
+need_conda() {
+  local prefix=$CACHE/$1
+  shift
+  [[ $(cat "$prefix/.packages" 2>/dev/null) == "$*" ]] && return
+  command -v micromamba >/dev/null || fail "install micromamba, which fetches $* from conda-forge"
+  local action=create
+  [[ -d $prefix/conda-meta ]] && action=install
+  micromamba "$action" -qy -p "$prefix" --override-channels -c conda-forge "$@" >&2 ||
+    fail "cannot install $* from conda-forge"
+  echo "$*" >"$prefix/.packages"
+}
