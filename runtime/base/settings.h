@@ -68,7 +68,8 @@ struct settings {
   struct {
     int level; /* 0 for off, or a flocc_log_level */
     bool counters;
-    char trace[SETTING_PATH_SIZE];
+    char trace[SETTING_PATH_SIZE]; /* a directory */
+    size_t trace_size;
     flocc_log_fn function;
     void *context;
   } log;

@@ -20,7 +20,8 @@ flocc_status settings_load(const flocc_options *options, struct settings *settin
 
 /* The settings that all ranks must share, in a form to exchange: no pointers, no stray bytes. */
 struct shared_settings {
-  uint64_t values[24];
+  int64_t values[24];
+  char rules[COLLECTIVE_SCATTER + 1][64]; /* how each collective's begin, for the message */
 };
 void settings_share(const struct settings *settings, struct shared_settings *shared);
 /* FLOCC_ERR_CONFIG, naming the key and both values, if they differ. */

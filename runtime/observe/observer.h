@@ -3,7 +3,7 @@
 
 #include "runtime/base/settings.h"
 
-/* One flocc_init's trace file. */
+/* One flocc_init's trace file. The settings must outlive it. Closing NULL is allowed. */
 struct trace;
 flocc_status trace_open(const struct settings *settings, int rank, struct trace **trace);
 void trace_close(struct trace *trace);
@@ -31,3 +31,13 @@ struct observation {
 void observer_record(struct observer *observer, const struct observation *observation);
 /* For channel_open; NULL for a NULL observer. */
 uint64_t *observer_sent_bytes(struct observer *observer);
+
+/* "allreduce", "send" and so on. */
+const char *operation_name(int operation);
+
+/* Times are in nanoseconds. */
+struct counter {
+  uint64_t calls, failures, bytes, time, waited;
+};
+/* Any thread. Its fields may be one call apart. */
+struct counter observer_counter(const struct observer *observer, int operation, bool over_network);

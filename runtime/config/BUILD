@@ -1,0 +1,12 @@
+load("//tools/bazel:flocc.bzl", "c_library")
+
+c_library(
+    name = "config",
+    linkopts = ["-linih"],
+    visibility = [
+        "//runtime:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//runtime/base"],
+    alwayslink = True,
+)

@@ -1,0 +1,10 @@
+load("//tools/bazel:flocc.bzl", "c_library")
+
+c_library(
+    name = "observe",
+    visibility = [
+        "//runtime:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//runtime/base"],
+)
