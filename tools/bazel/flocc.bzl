@@ -7,6 +7,8 @@ C_OPTIONS = WARNINGS + [
     "-D_GNU_SOURCE",
     "-ffp-contract=off",  # a fused multiply-add would round differently on each instruction set
     "-fvisibility=hidden",
+    "-fno-plt",
+    "-fno-semantic-interposition",
 ]
 
 def c_library(name, srcs = None, hdrs = None, copts = [], **attributes):

@@ -12,6 +12,7 @@ static const struct command {
   int (*run)(int argc, char **argv);
 } commands[] = {
     {"run", "start a program as the ranks of a job on this host", run_command},
+    {"bench", "check and time collectives", bench_command},
 };
 
 static void print_usage(FILE *out) {

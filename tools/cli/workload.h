@@ -44,8 +44,11 @@ struct workload {
   bool arena; /* buffers from flocc_alloc */
 };
 
+/* With bytes rounded, and in_place as the collective has it. */
+struct workload workload_as_run(struct workload workload, int ranks);
+
 struct trial {
-  struct workload workload; /* with bytes rounded, and in_place as the collective has it */
+  struct workload workload; /* as run */
   flocc_comm *comm;
   int rank, size;
   size_t count; /* the elements of one block */
@@ -55,7 +58,7 @@ struct trial {
   size_t *counts, *displs;
 };
 
-/* Collective. Like all below, dies on failure. */
+/* Collective. Dies on failure. */
 struct trial trial_create(flocc_comm *comm, struct workload workload);
 void trial_destroy(struct trial *trial);
 /* Calls the collective once. */

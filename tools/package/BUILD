@@ -1,0 +1,21 @@
+load("//tools/bazel:installed_library.bzl", "installed_library")
+
+installed_library(
+    name = "library",
+    library = "//runtime:flocc",
+    link_flags = "link_flags",
+    shared = "libflocc.so.0",
+    static = "libflocc.a",
+)
+
+# All that `populate` reads.
+filegroup(
+    name = "package",
+    srcs = glob(["*.in"]) + [
+        "populate",
+        ":library",
+        "//runtime:include/flocc.h",
+        "//tools/cli:flocc",
+    ],
+    visibility = ["//tests:__subpackages__"],
+)
