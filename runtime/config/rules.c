@@ -68,7 +68,7 @@ static flocc_status parse_range(struct span text, flocc_status (*parse)(struct s
       ((low.length > 0 || !dots) && parse(low, &range->min) != FLOCC_OK) ||
       (high.length > 0 && parse(high, &range->max) != FLOCC_OK)) {
     return error_set(FLOCC_ERR_CONFIG, "\"%.*s\" is not a range such as %s", SPAN_ARGUMENTS(text),
-                     parse == parse_size ? "4KiB..1MiB, 4KiB.. or ..1MiB" : "2..8, 2.. or 8");
+                     parse == scan_size ? "4KiB..1MiB, 4KiB.. or ..1MiB" : "2..8, 2.. or 8");
   }
   if (range->min > range->max || range->min < widest.min || range->max > widest.max) {
     return error_set(FLOCC_ERR_CONFIG,
@@ -81,10 +81,10 @@ static flocc_status parse_range(struct span text, flocc_status (*parse)(struct s
 static flocc_status parse_chunk_size(struct span text, struct rule *rule) {
   const int64_t largest = (int64_t)(rule->algorithm >= ALGORITHM_LATENCY ? MIB : 1024 * MIB);
   int64_t bytes = 0;
-  TRY(parse_size(text, &bytes));
+  TRY(scan_size(text, &bytes));
   if (bytes < (int64_t)KIB || bytes > largest) {
     return error_set(FLOCC_ERR_CONFIG, "chunk_size \"%.*s\" is out of range; write 1KiB to %s",
-                     SPAN_ARGUMENTS(text), format_size(largest).text);
+                     SPAN_ARGUMENTS(text), format_bytes(largest).text);
   }
   rule->chunk_size = (size_t)bytes;
   return FLOCC_OK;
@@ -95,7 +95,7 @@ static flocc_status parse_term(struct span text, struct rule *rule, unsigned *se
   enum { BYTES, RANKS, CHUNK_SIZE };
   static const char *const names[] = {"bytes", "ranks", "chunk_size", NULL};
   int64_t term = 0;
-  TRY(parse_choice(span_take(&text, " \t=:"), names, &term));
+  TRY(scan_choice(span_take(&text, " \t=:"), names, &term));
   text = span_trim(text);
   text = span_trim(span_from(text, span_find(text, "=:") == 0));
   if (*seen & 1U << term) {
@@ -108,12 +108,12 @@ static flocc_status parse_term(struct span text, struct rule *rule, unsigned *se
   }
   if (term == BYTES) {
     struct range bytes = {0, INT64_MAX};
-    TRY(parse_range(text, parse_size, &bytes));
+    TRY(parse_range(text, scan_size, &bytes));
     rule->min_bytes = (size_t)bytes.min;
     rule->max_bytes = bytes.max == INT64_MAX ? SIZE_MAX : (size_t)bytes.max;
   } else {
     struct range ranks = {1, RANK_LIMIT};
-    TRY(parse_range(text, parse_integer, &ranks));
+    TRY(parse_range(text, scan_integer, &ranks));
     rule->min_ranks = (int)ranks.min;
     rule->max_ranks = (int)ranks.max;
   }
@@ -157,8 +157,8 @@ uint64_t rules_digest(const struct settings *settings, enum collective collectiv
 static void rule_append(const struct rule *rule, char *text, size_t size) {
   text_append(text, size, "%s", algorithm_names[rule->algorithm]);
   if (rule->min_bytes > 0 || rule->max_bytes < SIZE_MAX) {
-    text_append(text, size, ", bytes %s..%s", format_size((int64_t)rule->min_bytes).text,
-                rule->max_bytes < SIZE_MAX ? format_size((int64_t)rule->max_bytes).text : "");
+    text_append(text, size, ", bytes %s..%s", format_bytes((int64_t)rule->min_bytes).text,
+                rule->max_bytes < SIZE_MAX ? format_bytes((int64_t)rule->max_bytes).text : "");
   }
   if (rule->min_ranks == rule->max_ranks) {
     text_append(text, size, ", ranks %d", rule->min_ranks);
@@ -168,7 +168,7 @@ static void rule_append(const struct rule *rule, char *text, size_t size) {
     text_append(text, size, ", ranks %d..", rule->min_ranks);
   }
   if (rule->chunk_size > 0) {
-    text_append(text, size, ", chunk_size %s", format_size((int64_t)rule->chunk_size).text);
+    text_append(text, size, ", chunk_size %s", format_bytes((int64_t)rule->chunk_size).text);
   }
 }
 

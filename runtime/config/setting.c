@@ -78,11 +78,11 @@ static flocc_status parse_in_range(const struct setting *setting, struct span te
     return FLOCC_OK;
   }
   if (setting->type == SETTING_SIZE) {
-    TRY(parse_size(text, number));
+    TRY(scan_size(text, number));
   } else if (setting->type == SETTING_DURATION) {
-    TRY(parse_duration(text, number));
+    TRY(scan_duration(text, number));
   } else {
-    TRY(parse_integer(text, number));
+    TRY(scan_integer(text, number));
   }
   if ((*number >= setting->min && *number <= setting->max) ||
       (setting->special && *number == setting->special_value)) {
@@ -111,11 +111,11 @@ flocc_status setting_assign(const struct setting *setting, struct span text,
   int64_t number = 0;
   switch (setting->type) {
     case SETTING_FLAG:
-      TRY(parse_flag(word, &number));
+      TRY(scan_flag(word, &number));
       *(bool *)field = number;
       break;
     case SETTING_CHOICE:
-      TRY(parse_choice(word, setting->choices, &number));
+      TRY(scan_choice(word, setting->choices, &number));
       *(int *)field = (int)number;
       break;
     case SETTING_INTEGER:
@@ -176,7 +176,7 @@ void setting_append_number(const struct setting *setting, int64_t number, char *
   } else if (setting->type == SETTING_CHOICE) {
     text_append(text, size, "%s", choice_name(setting, number));
   } else if (setting->type == SETTING_SIZE) {
-    text_append(text, size, "%s", format_size(number).text);
+    text_append(text, size, "%s", format_bytes(number).text);
   } else if (setting->type == SETTING_DURATION) {
     text_append(text, size, "%s", format_duration(number).text);
   } else {

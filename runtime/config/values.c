@@ -48,7 +48,7 @@ static flocc_status expected(struct span text, const char *what) {
   return error_set(FLOCC_ERR_CONFIG, "\"%.*s\" is not %s", SPAN_ARGUMENTS(text), what);
 }
 
-flocc_status parse_flag(struct span text, int64_t *flag) {
+flocc_status scan_flag(struct span text, int64_t *flag) {
   *flag = is_among(text, "true yes on 1 y enable enabled");
   if (*flag || is_among(text, "false no off 0 n disable disabled")) {
     return FLOCC_OK;
@@ -105,7 +105,7 @@ static bool take_quantity(struct span *text, const struct unit *units, size_t un
   return false;
 }
 
-flocc_status parse_integer(struct span text, int64_t *number) {
+flocc_status scan_integer(struct span text, int64_t *number) {
   const bool negative = text.length > 0 && text.start[0] == '-';
   struct span rest = span_from(text, negative);
   struct decimal decimal;
@@ -116,7 +116,7 @@ flocc_status parse_integer(struct span text, int64_t *number) {
   return FLOCC_OK;
 }
 
-flocc_status parse_size(struct span text, int64_t *bytes) {
+flocc_status scan_size(struct span text, int64_t *bytes) {
   struct span rest = text;
   *bytes = 0;
   if (!take_quantity(&rest, size_units, LENGTH(size_units), bytes) || rest.length > 0) {
@@ -125,7 +125,7 @@ flocc_status parse_size(struct span text, int64_t *bytes) {
   return FLOCC_OK;
 }
 
-flocc_status parse_duration(struct span text, int64_t *nanoseconds) {
+flocc_status scan_duration(struct span text, int64_t *nanoseconds) {
   struct span rest = text;
   *nanoseconds = 0;
   if (span_is(text, "0")) {
@@ -139,7 +139,7 @@ flocc_status parse_duration(struct span text, int64_t *nanoseconds) {
   return FLOCC_OK;
 }
 
-flocc_status parse_choice(struct span text, const char *const *names, int64_t *index) {
+flocc_status scan_choice(struct span text, const char *const *names, int64_t *index) {
   struct nearest nearest = {.word = text};
   char all[200] = "one of ";
   for (*index = 0; names[*index]; ++*index) {
@@ -166,7 +166,7 @@ static struct value_text format_quantity(int64_t value, const struct unit *unit)
   return result;
 }
 
-struct value_text format_size(int64_t bytes) {
+struct value_text format_bytes(int64_t bytes) {
   return format_quantity(bytes, size_units);
 }
 

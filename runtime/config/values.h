@@ -33,16 +33,16 @@ struct nearest {
 bool nearest_offer(struct nearest *nearest, const char *name);
 
 /* Each fails with FLOCC_ERR_CONFIG, saying what it expected. */
-flocc_status parse_flag(struct span text, int64_t *flag);
-flocc_status parse_integer(struct span text, int64_t *number);
-flocc_status parse_size(struct span text, int64_t *bytes);
-flocc_status parse_duration(struct span text, int64_t *nanoseconds);
+flocc_status scan_flag(struct span text, int64_t *flag);
+flocc_status scan_integer(struct span text, int64_t *number);
+flocc_status scan_size(struct span text, int64_t *bytes);
+flocc_status scan_duration(struct span text, int64_t *nanoseconds);
 /* names ends with NULL. */
-flocc_status parse_choice(struct span text, const char *const *names, int64_t *index);
+flocc_status scan_choice(struct span text, const char *const *names, int64_t *index);
 
 /* Exact, and in the largest unit that divides the value. */
 struct value_text {
   char text[32];
 };
-struct value_text format_size(int64_t bytes);
+struct value_text format_bytes(int64_t bytes);
 struct value_text format_duration(int64_t nanoseconds);
