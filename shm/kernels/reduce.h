@@ -15,6 +15,8 @@ struct kernels {
   void (*copy_stream)(void *dst, const void *src, size_t bytes);
 };
 
+extern const struct kernels kernels_scalar, kernels_avx2, kernels_avx512;
+
 /* ISA_AUTO gives the widest that this CPU has; a named one that it lacks is an error. */
 flocc_status kernels_select(enum isa isa, const struct kernels **kernels);
 
