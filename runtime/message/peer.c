@@ -1,0 +1,77 @@
+#include <stdlib.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/message/state.h"
+#include "shm/link/link.h"
+
+struct peer *peer_create(struct messenger *messenger, int rank) {
+  struct peer *peer = calloc(1, sizeof *peer);
+  if (!peer) {
+    return messenger->peers[rank] = &messenger->starved;
+  }
+  peer->messenger = messenger;
+  peer->rank = rank;
+  if (rank != messenger->parts.rank) {
+    peer->link =
+        shm_link_reaches(messenger->local, rank) ? messenger->local : messenger->parts.network;
+  }
+  table_init(&peer->tickets);
+  return messenger->peers[rank] = peer;
+}
+
+void peer_destroy(struct peer *peer) {
+  if (peer->buffering) {
+    early_destroy(peer->buffering);
+  }
+  if (peer->failure != &peer->messenger->no_memory) {
+    free(peer->failure);
+  }
+  table_free(&peer->tickets);
+  free(peer);
+}
+
+void peer_break(struct peer *peer, const struct failure *why, int64_t delay) {
+  if (peer->failure) {
+    return;
+  }
+  struct failure *no_memory = &peer->messenger->no_memory;
+  struct failure *copy = why == no_memory ? NULL : malloc(sizeof *copy);
+  if (copy) {
+    *copy = *why;
+  }
+  peer->failure = copy ? copy : no_memory;
+  peer->fails_at = delay ? clock_now() + delay : 0;
+}
+
+void peer_reject(struct peer *peer, const char *what) {
+  struct failure why = {FLOCC_ERR_SYSTEM, ""};
+  text_append(why.text, sizeof why.text, "rank %d gave up its connection to rank %d, which sent %s",
+              peer->messenger->parts.rank, peer->rank, what);
+  peer_break(peer, &why, 0);
+}
+
+flocc_status peer_check(const struct peer *peer) {
+  return peer->failure && clock_now() >= peer->fails_at ? error_restore(peer->failure) : FLOCC_OK;
+}
+
+void peer_send(struct peer *peer, struct packet *packet, struct frame frame, const void *payload) {
+  const size_t credit = size_min(peer->owed, UINT32_MAX);
+  peer->owed -= credit;
+  frame.words[WORD_FLOW] |= credit;
+  packet->send.peer = peer->rank;
+  packet->send.frame = frame;
+  packet->send.payload = payload;
+  packet->send.region = packet->transfer ? packet->transfer->region : (struct region){0};
+  peer->link->ops->send(peer->link, &packet->send);
+}
+
+void peer_repay(struct peer *peer, size_t cost) {
+  if (!peer->link) {
+    return;
+  }
+  peer->owed += cost;
+  if (peer->owed > peer->messenger->early_bytes / 2 && !peer->credit_in_link && !peer->failure) {
+    peer->credit_in_link = true;
+    peer_send(peer, &peer->credit, frame_plain(FRAME_CREDIT, 0), NULL);
+  }
+}

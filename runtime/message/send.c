@@ -1,0 +1,135 @@
+#include <stdlib.h>
+
+#include "runtime/message/state.h"
+
+/* Above this, a second copy of an early message costs more than a round trip. A collective's
+ * messages are seldom early, so any that fits a frame goes at once. */
+#define USER_EAGER_LIMIT (256 * KIB)
+
+static struct envelope envelope_for(const struct transfer *transfer) {
+  return (struct envelope){.channel = transfer->channel->entry.key,
+                           .lane = transfer->lane,
+                           .source = transfer->channel->rank,
+                           .tag = transfer->tag,
+                           .bytes = transfer->bytes,
+                           .signature = transfer->signature};
+}
+
+static bool may_go_eagerly(const struct transfer *transfer, size_t credit_used) {
+  return transfer->bytes <=
+             (transfer->lane == LANE_USER ? USER_EAGER_LIMIT : FRAME_PAYLOAD_LIMIT) &&
+         credit_used + eager_cost(transfer->bytes) <= transfer->channel->messenger->early_bytes;
+}
+
+static uint32_t take_ticket(struct transfer *transfer) {
+  struct peer *peer = transfer->remote;
+  do {
+    peer->last_ticket++;
+  } while (peer->last_ticket == 0 || peer_ticket(peer, peer->last_ticket));
+  transfer->serial = peer->last_ticket;
+  table_add(&peer->tickets, &transfer->entry, transfer->serial);
+  return peer->last_ticket;
+}
+
+static void send_to_self(struct transfer *transfer, bool copy) {
+  struct peer *self = transfer->remote;
+  struct envelope envelope = envelope_for(transfer);
+  struct transfer *receive = receive_find(transfer->channel, self, &envelope);
+  if (receive) {
+    if (receive_match(receive, self, &envelope)) {
+      receive_copy(receive, transfer->buffer);
+    }
+    transfer_end(transfer, TRANSFER_DONE);
+    bell_ring(self->messenger->bell);
+    return;
+  }
+  if (!copy && !may_go_eagerly(transfer, self->held)) {
+    envelope.ticket = take_ticket(transfer);
+  }
+  struct early *early = early_create(self, &envelope);
+  if (!early) {
+    transfer_end(transfer, TRANSFER_NO_MEMORY);
+    return;
+  }
+  if (!envelope.ticket) {
+    copy_bytes(early->payload, transfer->buffer, transfer->bytes);
+    transfer_end(transfer, TRANSFER_DONE);
+  }
+  early_file(transfer->channel, early);
+}
+
+static void send_to_peer(struct transfer *transfer) {
+  struct peer *peer = transfer->remote;
+  const struct messenger_parts *parts = &peer->messenger->parts;
+  if (peer->link == parts->network && parts->find_region && transfer->bytes >= PAGE) {
+    transfer->region = parts->find_region(parts->context, transfer->buffer, transfer->bytes);
+  }
+  struct envelope envelope = envelope_for(transfer);
+  if (may_go_eagerly(transfer, peer->spent)) {
+    peer->spent += eager_cost(transfer->bytes);
+    transfer->state = TRANSFER_SENDING;
+    transfer->moved = transfer->bytes;
+  } else {
+    envelope.ticket = take_ticket(transfer);
+  }
+  transfer_send_frame(transfer, frame_of(&envelope), transfer->buffer);
+}
+
+static void start(struct channel *channel, struct transfer *transfer, bool copy) {
+  /* A rank whose sends all end at once has no other occasion to collect its credit. */
+  const struct peer *peer = channel->messenger->peers[channel->members[transfer->peer]];
+  if (transfer->lane == LANE_USER && peer && may_go_eagerly(transfer, 0) &&
+      !may_go_eagerly(transfer, peer->spent)) {
+    messenger_poll(channel->messenger);
+  }
+  if (!transfer_begin(channel, transfer, TRANSFER_OFFERED) || transfer->remote->failure) {
+    return;
+  }
+  if (channel->sent_bytes) {
+    channel->sent_bytes[transfer->peer] += transfer->bytes;
+  }
+  if (transfer->remote->link) {
+    send_to_peer(transfer);
+  } else {
+    send_to_self(transfer, copy);
+  }
+}
+
+void channel_send(struct channel *channel, struct transfer *transfer) {
+  start(channel, transfer, false);
+}
+
+void channel_send_copy(struct channel *channel, struct transfer *transfer) {
+  start(channel, transfer, true);
+}
+
+void send_fragments(struct transfer *transfer) {
+  const unsigned all = (1U << LENGTH(transfer->packets)) - 1;
+  while (transfer->state == TRANSFER_SENDING && transfer->moved < transfer->bytes &&
+         transfer->in_link != all && !transfer->remote->failure) {
+    const size_t offset = transfer->moved;
+    struct frame frame = frame_plain(FRAME_DATA, (uint32_t)transfer->serial);
+    frame.words[WORD_EXTENT] = offset;
+    frame.bytes = size_min(transfer->bytes - offset, FRAME_PAYLOAD_LIMIT);
+    transfer->moved += frame.bytes;
+    transfer_send_frame(transfer, frame, (const char *)transfer->buffer + offset);
+  }
+}
+
+flocc_status channel_tell(struct channel *channel, int rank, int tag, const void *note,
+                          size_t bytes) {
+  struct peer *peer = peer_of(channel->messenger, channel->members[rank]);
+  if (peer->failure || !peer->link) {
+    return FLOCC_OK;
+  }
+  struct packet *packet = malloc(sizeof *packet + bytes);
+  if (!packet) {
+    return error_restore(&channel->messenger->no_memory);
+  }
+  packet->transfer = NULL;
+  copy_bytes(packet + 1, note, bytes);
+  const struct envelope envelope = {channel->entry.key, LANE_SHRINK, channel->rank, tag,
+                                    .bytes = bytes};
+  peer_send(peer, packet, frame_of(&envelope), packet + 1);
+  return FLOCC_OK;
+}

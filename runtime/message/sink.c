@@ -1,0 +1,129 @@
+/* What the links report. Nothing in a frame is trusted. */
+#include <stdlib.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/message/state.h"
+
+/* How long the news of a rank's death or departure may trail the end of its connection. */
+#define NEWS_DELAY (500 * MILLISECOND)
+
+static void *place_message(struct peer *peer, const struct frame *frame) {
+  struct envelope envelope;
+  if (!envelope_of(frame, &envelope)) {
+    peer_reject(peer, "a malformed message");
+    return NULL;
+  }
+  const struct channel *channel = channel_find(peer->messenger, envelope.channel);
+  if (channel_admits(channel, peer, &envelope)) {
+    struct transfer *transfer =
+        channel && !envelope.ticket ? receive_find(channel, peer, &envelope) : NULL;
+    if (!transfer) {
+      peer->buffering = early_create(peer, &envelope);
+      return peer->buffering ? peer->buffering->payload : NULL;
+    }
+    if (receive_match(transfer, peer, &envelope)) {
+      peer->filling = transfer;
+    }
+  }
+  if (!envelope.ticket && envelope.lane != LANE_SHRINK) {
+    peer_repay(peer, eager_cost(envelope.bytes));
+  }
+  return peer->filling ? peer->filling->buffer : NULL;
+}
+
+/* Here and below, an unknown ticket is that of a cancelled transfer. */
+static void *place_fragment(struct peer *peer, const struct frame *frame) {
+  struct transfer *transfer = peer_ticket(peer, receive_ticket(frame_ticket(frame)));
+  if (!transfer) {
+    return NULL;
+  }
+  if (frame->words[WORD_EXTENT] != transfer->moved || frame->bytes == 0 ||
+      frame->bytes > transfer->bytes - transfer->moved) {
+    peer_reject(peer, "a fragment that does not continue its message");
+    return NULL;
+  }
+  peer->filling = transfer;
+  return (char *)transfer->buffer + transfer->moved;
+}
+
+static void accepted(struct peer *peer, uint32_t ticket) {
+  struct transfer *transfer = peer_ticket(peer, ticket);
+  if (transfer && transfer->state != TRANSFER_OFFERED) {
+    peer_reject(peer, "two answers to one offer");
+  } else if (transfer) {
+    transfer->state = TRANSFER_SENDING;
+    transfer_settle(transfer);
+    send_fragments(transfer);
+  }
+}
+
+static void *place(void *context, int rank, const struct frame *frame) {
+  struct peer *peer = peer_of(context, rank);
+  if (peer->failure) {
+    return NULL;
+  }
+  const enum frame_kind kind = frame_kind(frame);
+  const bool has_payload = kind == FRAME_EAGER || kind == FRAME_DATA;
+  if (kind < FRAME_EAGER || kind > FRAME_CREDIT ||
+      frame->bytes > (has_payload ? FRAME_PAYLOAD_LIMIT : 0) || frame_credit(frame) > peer->spent) {
+    peer_reject(peer, "a malformed frame");
+    return NULL;
+  }
+  peer->spent -= frame_credit(frame);
+  switch (kind) {
+    case FRAME_EAGER:
+    case FRAME_OFFER:
+      return place_message(peer, frame);
+    case FRAME_DATA:
+      return place_fragment(peer, frame);
+    case FRAME_ACCEPT:
+      accepted(peer, frame_ticket(frame));
+      return NULL;
+    default:
+      return NULL;
+  }
+}
+
+static void arrived(void *context, int rank, const struct frame *frame) {
+  struct peer *peer = peer_of(context, rank);
+  struct transfer *transfer = peer->filling;
+  struct early *early = peer->buffering;
+  peer->filling = NULL;
+  peer->buffering = NULL;
+  if (transfer) {
+    transfer->moved += frame->bytes;
+    transfer_settle(transfer);
+  } else if (early) {
+    channel_deliver(early);
+  }
+}
+
+static void sent(void *context, struct link_send *send, bool delivered) {
+  struct packet *packet = (struct packet *)send;
+  struct transfer *transfer = packet->transfer;
+  if (transfer) {
+    transfer->in_link &= ~(1U << (packet - transfer->packets));
+    if (delivered) { /* else `closed` follows, and fails it */
+      transfer_settle(transfer);
+      send_fragments(transfer);
+    }
+    return;
+  }
+  struct peer *peer = peer_of(context, send->peer);
+  if (packet != &peer->credit) {
+    free(packet);
+  } else if (delivered) {
+    peer->credit_in_link = false;
+    peer_repay(peer, 0);
+  }
+}
+
+static void closed(void *context, int rank, const struct failure *why) {
+  struct peer *peer = peer_of(context, rank);
+  peer_break(peer, why, peer->link == peer->messenger->local ? 0 : NEWS_DELAY);
+  peer->filling = NULL;
+}
+
+struct link_sink messenger_sink(struct messenger *messenger) {
+  return (struct link_sink){messenger, place, arrived, sent, closed};
+}

@@ -1,0 +1,189 @@
+/* What the messenger's files share; docs/internals/messages.md explains it. */
+#pragma once
+
+#include <string.h>
+
+#include "runtime/message/wire.h"
+
+enum {
+  LANE_COUNT = LANE_SHRINK + 1,
+  PATTERN_COUNT = 4, /* a receive leaves open the source, the tag, both or neither */
+  SIZE_CLASS_COUNT = 15,
+  CLOSED_MEMORY = 1024
+};
+
+/* A rank of the flocc_init that this one has had to do with. */
+struct peer {
+  struct messenger *messenger;
+  struct link *link; /* NULL for this rank itself */
+  int rank;
+
+  size_t spent; /* of the credit that the peer gives this rank */
+  size_t held;  /* of the credit that this rank gives: for early messages */
+  size_t owed;  /* ... and free again, which the peer has not been told */
+  size_t note_bytes, offers;
+  struct packet credit;
+  bool credit_in_link;
+
+  struct table tickets; /* rendezvous in both directions */
+  uint32_t last_ticket;
+
+  /* Where the frame that is coming in goes. */
+  struct transfer *filling;
+  struct early *buffering;
+
+  struct failure *failure; /* not NULL once nothing more will come or go */
+  int64_t fails_at;
+};
+
+/* A message that came before its receive. */
+struct early {
+  struct node in_lane;
+  struct entry entries[PATTERN_COUNT]; /* under every key that a receive could ask for */
+  struct peer *peer;
+  struct envelope envelope;
+  struct early *next_spare;
+  char payload[];
+};
+
+struct channel {
+  struct entry entry; /* by id */
+  struct node in_messenger;
+  struct messenger *messenger;
+  const int *members; /* NULL until it is opened */
+  int rank, size;
+  uint64_t *sent_bytes;
+  bool cancelled;
+
+  struct node active;
+  struct table posted, earlies;
+  struct node lanes[LANE_COUNT]; /* of the earlies */
+  uint64_t posts;
+  size_t open_posts; /* posted with any source or any tag */
+
+  /* LANE_COLLECTIVE: the latest call, and the first message that contradicted one. */
+  struct signature call, clash;
+  int clash_rank; /* -1: none */
+};
+
+struct messenger {
+  struct messenger_parts parts;
+  size_t early_bytes;
+  struct link *local;
+  struct bell *bell;
+  struct peer **peers; /* by rank */
+  struct peer starved; /* stands in for a peer that there was no memory for */
+  struct failure no_memory;
+
+  struct table channels;
+  struct node channel_list;
+  struct early *spares[SIZE_CLASS_COUNT];
+  size_t spare_bytes;
+
+  /* The latest channels to close, whose stragglers would otherwise hold credit for ever. */
+  size_t closed_count;
+  uint64_t closed[CLOSED_MEMORY];
+};
+
+static inline void copy_bytes(void *to, const void *from, size_t bytes) {
+  if (bytes > 0) {
+    memcpy(to, from, bytes);
+  }
+}
+
+/* `peer` is a rank of the flocc_init; it and the tag may be -1 for any. */
+static inline uint64_t match_key(enum lane lane, int peer, int tag) {
+  return (uint64_t)lane << 56 | (uint64_t)(peer + 1) << 32 | (uint32_t)tag;
+}
+
+static inline uint64_t pattern_key(const struct envelope *envelope, int peer, int pattern) {
+  return match_key(envelope->lane, pattern & 1 ? FLOCC_ANY_SOURCE : peer,
+                   pattern & 2 ? FLOCC_ANY_TAG : envelope->tag);
+}
+
+/* Tickets are numbered by their senders, so those of receives are kept apart. */
+static inline uint64_t receive_ticket(uint32_t ticket) { return UINT64_C(1) << 32 | ticket; }
+
+static inline struct transfer *peer_ticket(const struct peer *peer, uint64_t ticket) {
+  struct entry *entry = table_first(&peer->tickets, ticket);
+  return entry ? CONTAINER(entry, struct transfer, entry) : NULL;
+}
+
+/* peer.c */
+
+struct peer *peer_create(struct messenger *messenger, int rank);
+static inline struct peer *peer_of(struct messenger *messenger, int rank) {
+  return messenger->peers[rank] ? messenger->peers[rank] : peer_create(messenger, rank);
+}
+void peer_destroy(struct peer *peer);
+/* The first failure stays. It is reported after `delay` nanoseconds. */
+void peer_break(struct peer *peer, const struct failure *why, int64_t delay);
+/* Breaks with a peer that sent `what`. */
+void peer_reject(struct peer *peer, const char *what);
+flocc_status peer_check(const struct peer *peer);
+/* Adds the credit that is owed, and hands the packet to the link. */
+void peer_send(struct peer *peer, struct packet *packet, struct frame frame, const void *payload);
+/* Owes the peer `cost` more, and says so in a frame of its own if that has become much. */
+void peer_repay(struct peer *peer, size_t cost);
+
+/* early.c */
+
+/* The credit that an eager message takes: the memory that it needs if it is early. */
+size_t eager_cost(size_t bytes);
+/* NULL, with the peer broken, if it is over a limit or there is no memory. */
+struct early *early_create(struct peer *peer, const struct envelope *envelope);
+void early_destroy(struct early *early);
+void early_file(struct channel *channel, struct early *early);
+/* The oldest or the newest message that a receive with this match_key would take, or NULL. */
+struct early *early_find(const struct channel *channel, enum lane lane, int peer, int tag,
+                         bool newest);
+void early_unfile(struct channel *channel, struct early *early);
+void spares_free(struct messenger *messenger);
+
+/* channel.c */
+
+static inline struct channel *channel_find(const struct messenger *messenger, uint64_t id) {
+  return (struct channel *)table_first(&messenger->channels, id);
+}
+/* Whether the message is wanted. `channel` is NULL if none has its id. */
+bool channel_admits(const struct channel *channel, struct peer *peer,
+                    const struct envelope *envelope);
+/* Takes over a whole message that found no receive when it began. */
+void channel_deliver(struct early *early);
+/* A transfer of LANE_COLLECTIVE has begun. */
+void channel_enter_call(struct channel *channel, const struct signature *signature);
+void channel_clash(struct channel *channel, const struct envelope *envelope);
+
+/* transfer.c */
+
+/* False if it has ended already, on a cancelled channel. */
+bool transfer_begin(struct channel *channel, struct transfer *transfer, enum transfer_state state);
+void transfer_send_frame(struct transfer *transfer, struct frame frame, const void *payload);
+void transfer_unlist(struct transfer *transfer);
+/* The link holds none of its packets. */
+void transfer_end(struct transfer *transfer, enum transfer_state state);
+/* Ends it if all of it has moved. */
+void transfer_settle(struct transfer *transfer);
+/* Not from a link's callback. */
+void transfer_cancel(struct transfer *transfer);
+
+/* send.c */
+
+/* Gives the link as many fragments as it may hold. */
+void send_fragments(struct transfer *transfer);
+
+/* receive.c */
+
+/* The oldest posted receive that the message fits, or NULL. */
+struct transfer *receive_find(const struct channel *channel, const struct peer *peer,
+                              const struct envelope *envelope);
+/* Binds the two. False if the receive refuses the message, and has ended. */
+bool receive_match(struct transfer *transfer, struct peer *peer, const struct envelope *envelope);
+/* Completes a matched receive from memory. */
+void receive_copy(struct transfer *transfer, const void *payload);
+/* Matches, and then copies or accepts the message. Destroys it. */
+void receive_early(struct transfer *transfer, struct early *early);
+
+/* sink.c */
+
+struct link_sink messenger_sink(struct messenger *messenger);

@@ -1,0 +1,132 @@
+/* The life of a transfer in either direction. */
+#include "runtime/base/dtype.h"
+#include "runtime/message/state.h"
+
+bool transfer_begin(struct channel *channel, struct transfer *transfer, enum transfer_state state) {
+  transfer->channel = channel;
+  transfer->in_link = 0;
+  transfer->moved = 0;
+  transfer->serial = 0;
+  transfer->region = (struct region){0};
+  if (channel->cancelled) {
+    transfer->state = TRANSFER_CANCELLED;
+    return false;
+  }
+  if (transfer->lane == LANE_COLLECTIVE) {
+    channel_enter_call(channel, &transfer->signature);
+  }
+  transfer->state = state;
+  transfer->remote = transfer->peer == FLOCC_ANY_SOURCE
+                         ? NULL
+                         : peer_of(channel->messenger, channel->members[transfer->peer]);
+  list_append(&channel->active, &transfer->active);
+  return true;
+}
+
+void transfer_send_frame(struct transfer *transfer, struct frame frame, const void *payload) {
+  const unsigned spare = transfer->in_link & 1;
+  transfer->in_link |= 1U << spare;
+  transfer->packets[spare].transfer = transfer;
+  peer_send(transfer->remote, &transfer->packets[spare], frame, payload);
+}
+
+void transfer_unlist(struct transfer *transfer) {
+  if (transfer->serial == 0) {
+    return;
+  }
+  transfer->serial = 0;
+  if (transfer->state != TRANSFER_POSTED) {
+    table_remove(&transfer->remote->tickets, &transfer->entry);
+    return;
+  }
+  table_remove(&transfer->channel->posted, &transfer->entry);
+  if (transfer->peer == FLOCC_ANY_SOURCE || transfer->tag == FLOCC_ANY_TAG) {
+    transfer->channel->open_posts--;
+  }
+}
+
+void transfer_end(struct transfer *transfer, enum transfer_state state) {
+  transfer_unlist(transfer);
+  list_remove(&transfer->active);
+  transfer->state = state;
+}
+
+void transfer_settle(struct transfer *transfer) {
+  if ((transfer->state == TRANSFER_SENDING || transfer->state == TRANSFER_RECEIVING) &&
+      transfer->moved == transfer->bytes && transfer->in_link == 0) {
+    transfer_end(transfer, TRANSFER_DONE);
+  }
+}
+
+void transfer_cancel(struct transfer *transfer) {
+  struct peer *peer = transfer->remote;
+  transfer_end(transfer, TRANSFER_CANCELLED);
+  if (peer && peer->filling == transfer) {
+    peer->filling = NULL;
+    peer->link->ops->discard(peer->link, peer->rank);
+  }
+  for (size_t i = 0; peer && i < LENGTH(transfer->packets); i++) {
+    if (transfer->in_link >> i & 1) {
+      peer->link->ops->withdraw(peer->link, &transfer->packets[i].send);
+    }
+  }
+}
+
+static struct call_text elements_text(size_t bytes, uint64_t shape) {
+  const flocc_dtype dtype = shape < DTYPE_COUNT ? (flocc_dtype)shape : FLOCC_U8;
+  struct call_text elements = {""};
+  text_append(elements.text, sizeof elements.text, "%zu x %s", bytes / dtype_size(dtype),
+              shape < DTYPE_COUNT ? flocc_dtype_name(dtype) : "unknown");
+  return elements;
+}
+
+static void explain_misfit(const struct transfer *transfer) {
+  const int rank = transfer->channel->rank;
+  const struct signature *other = &transfer->refused.signature;
+  if (transfer->lane == LANE_USER) {
+    error_set(FLOCC_ERR_MISMATCH, "rank %d sent %s with tag %d, but rank %d receives at most %s",
+              transfer->peer, elements_text(transfer->refused.bytes, other->shape).text,
+              transfer->tag, rank, elements_text(transfer->bytes, transfer->signature.shape).text);
+  } else if (!signature_equal(&transfer->signature, other)) {
+    signature_mismatch(rank, &transfer->signature, transfer->peer, other);
+  } else {
+    error_set(FLOCC_ERR_MISMATCH, "in %s, rank %d sent %zu bytes where rank %d expects %zu",
+              signature_text(other).text, transfer->peer, transfer->refused.bytes, rank,
+              transfer->bytes);
+  }
+}
+
+/* Failures that a link's callback finds are acted on here, where the link may be called. */
+static enum step step_pending(struct transfer *transfer) {
+  const struct channel *channel = transfer->channel;
+  struct failure why;
+  if (transfer->lane == LANE_COLLECTIVE && channel->clash_rank >= 0) {
+    signature_mismatch(channel->rank, &channel->call, channel->clash_rank, &channel->clash);
+  } else if (!transfer->remote || !transfer->remote->failure ||
+             peer_check(transfer->remote) == FLOCC_OK) {
+    return STEP_AGAIN;
+  }
+  why = *error_last();
+  transfer_cancel(transfer);
+  error_restore(&why);
+  return STEP_FAILED;
+}
+
+enum step transfer_step(struct transfer *transfer) {
+  switch (transfer->state) {
+    case TRANSFER_DONE:
+      return STEP_DONE;
+    case TRANSFER_MISFIT:
+      explain_misfit(transfer);
+      return STEP_FAILED;
+    case TRANSFER_NO_MEMORY:
+      error_set(FLOCC_ERR_NO_MEMORY, "no memory to keep %zu bytes that rank %d sends to itself",
+                transfer->bytes, transfer->peer);
+      return STEP_FAILED;
+    case TRANSFER_CANCELLED:
+      error_set(FLOCC_ERR_ABORTED, "the communicator has failed or was destroyed");
+      return STEP_FAILED;
+    default:
+      return step_pending(transfer);
+  }
+}

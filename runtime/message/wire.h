@@ -1,0 +1,80 @@
+/* What the messenger puts in a frame's words. Those that a small message leaves 0 come last, since
+ * the shared-memory link does not send them. */
+#pragma once
+
+#include "runtime/message/messenger.h"
+
+enum frame_kind {
+  FRAME_EAGER = 1, /* an envelope and the whole payload */
+  FRAME_OFFER,     /* an envelope and a ticket; the payload stays with the sender */
+  FRAME_ACCEPT,    /* the ticket of an offer that has met its receive */
+  FRAME_DATA,      /* a ticket, an offset, and that fragment of the payload */
+  FRAME_CREDIT     /* nothing but the credit that every frame carries */
+};
+
+enum {
+  WORD_ADDRESS, /* from the low bits: kind 8, lane 4, source 20, tag 32 */
+  WORD_CHANNEL,
+  WORD_FLOW, /* credit given back 32, ticket 32 */
+  WORD_SHAPE,
+  WORD_NUMBER,
+  WORD_COUNT,
+  WORD_EXTENT /* an offer's length, or a fragment's offset */
+};
+
+/* All about a message but its payload. */
+struct envelope {
+  uint64_t channel;
+  enum lane lane;
+  int source, tag; /* the source is a rank of the channel */
+  uint32_t ticket; /* not 0 exactly for an offer */
+  size_t bytes;
+  struct signature signature;
+};
+
+static inline enum frame_kind frame_kind(const struct frame *frame) {
+  return (enum frame_kind)(frame->words[WORD_ADDRESS] & 255);
+}
+
+static inline uint32_t frame_credit(const struct frame *frame) {
+  return (uint32_t)frame->words[WORD_FLOW];
+}
+
+static inline uint32_t frame_ticket(const struct frame *frame) {
+  return (uint32_t)(frame->words[WORD_FLOW] >> 32);
+}
+
+static inline struct frame frame_plain(enum frame_kind kind, uint32_t ticket) {
+  return (struct frame){.words = {[WORD_ADDRESS] = kind, [WORD_FLOW] = (uint64_t)ticket << 32}};
+}
+
+static inline struct frame frame_of(const struct envelope *envelope) {
+  const bool offer = envelope->ticket != 0;
+  struct frame frame = frame_plain(offer ? FRAME_OFFER : FRAME_EAGER, envelope->ticket);
+  frame.words[WORD_ADDRESS] |= (uint64_t)envelope->lane << 8 | (uint64_t)envelope->source << 12 |
+                               (uint64_t)envelope->tag << 32;
+  frame.words[WORD_CHANNEL] = envelope->channel;
+  frame.words[WORD_SHAPE] = envelope->signature.shape;
+  frame.words[WORD_NUMBER] = envelope->signature.number;
+  frame.words[WORD_COUNT] = envelope->signature.count;
+  frame.words[WORD_EXTENT] = offer ? envelope->bytes : 0;
+  frame.bytes = offer ? 0 : envelope->bytes;
+  return frame;
+}
+
+/* For an eager frame or an offer. False if no messenger would have sent it. */
+static inline bool envelope_of(const struct frame *frame, struct envelope *envelope) {
+  const uint64_t *words = frame->words;
+  const bool offer = frame_kind(frame) == FRAME_OFFER;
+  *envelope = (struct envelope){
+      .channel = words[WORD_CHANNEL],
+      .lane = (enum lane)(words[WORD_ADDRESS] >> 8 & 15),
+      .source = (int)(words[WORD_ADDRESS] >> 12 & (RANK_LIMIT - 1)),
+      .tag = (int32_t)(words[WORD_ADDRESS] >> 32),
+      .ticket = frame_ticket(frame),
+      .bytes = offer ? words[WORD_EXTENT] : frame->bytes,
+      .signature = {words[WORD_NUMBER], words[WORD_COUNT], words[WORD_SHAPE]},
+  };
+  return envelope->tag >= 0 && offer == (envelope->ticket != 0) &&
+         envelope->lane <= (offer ? LANE_COLLECTIVE : LANE_SHRINK);
+}

@@ -1,0 +1,11 @@
+/* The link between the ranks of a host. A frame counts as sent once it is in the arena, where it
+ * stays readable whatever becomes of its sender. The link does not notice a death. */
+#pragma once
+
+#include "runtime/base/link.h"
+#include "shm/host.h"
+
+/* Reserves nothing yet. The host outlives the link, and is connected before the first send. */
+flocc_status shm_link_open(struct host *host, struct link **link);
+/* Whether the rank is one of the host's. */
+bool shm_link_reaches(const struct link *link, int rank);
