@@ -7,6 +7,7 @@ BUILD_PACKAGES=(
   libhiredis-dev libibverbs-dev libinih-dev libnuma-dev libpmix-dev libsodium-dev liburing-dev
 )
 TEST_PACKAGES=(catch2 cmake iproute2 nftables pkgconf qemu-user redis-server spin)
+CI_PACKAGES=(git openmpi-bin)
 
 CACHE=$HOME/.cache/flocc
 

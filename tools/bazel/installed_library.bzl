@@ -37,6 +37,13 @@ def _installed_library(ctx):
         mnemonic = "LinkLibrary",
     )
 
+    link = cc_common.create_linker_input(
+        owner = ctx.label,
+        user_link_flags = depset([ctx.outputs.static.path] + flags),
+        additional_inputs = depset([ctx.outputs.static]),
+    )
+    return [CcInfo(linking_context = cc_common.create_linking_context(linker_inputs = depset([link])))]
+
 installed_library = rule(
     implementation = _installed_library,
     attrs = {

@@ -1,5 +1,10 @@
 load("//tools/bazel:flocc.bzl", "c_binary", "c_library")
 
+exports_files(
+    ["main.c"],
+    visibility = ["//tests:__subpackages__"],
+)
+
 c_library(
     name = "commands",
     srcs = glob(
@@ -17,6 +22,6 @@ c_binary(
     visibility = ["//visibility:public"],
     deps = [
         ":commands",
-        "//runtime:flocc",
+        "//tools/package:library",
     ],
 )

@@ -1,0 +1,15 @@
+load("//tools/bazel:flocc.bzl", "c_binary")
+
+[
+    c_binary(
+        name = source[:-len(".c")],
+        srcs = [source],
+        linkopts = ["-lm"],
+        visibility = ["//tests:__subpackages__"],
+        deps = [
+            "//runtime:public",
+            "//tools/package:library",
+        ],
+    )
+    for source in glob(["*.c"])
+]

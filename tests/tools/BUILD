@@ -1,0 +1,69 @@
+load("//tools/bazel:flocc.bzl", "c_binary", "catch_test", "test_library")
+
+test_library(
+    name = "shell",
+    hdrs = ["shell.h"],
+    deps = ["//tests/support:job"],
+)
+
+catch_test(
+    name = "run_test",
+    srcs = ["run_test.cc"],
+    data = [
+        "//examples:cg",
+        "//tools/cli:flocc",
+    ],
+    deps = [
+        ":shell",
+        "//tools/cli:commands",
+        "//tools/package:library",
+    ],
+)
+
+# The command, over a library whose allgather loses a bit.
+c_binary(
+    name = "flocc_with_fault",
+    testonly = True,
+    srcs = [
+        "faulty_allgather.c",
+        "//tools/cli:main.c",
+    ],
+    linkopts = ["-Wl,--wrap=flocc_allgather"],
+    deps = [
+        "//tools/cli:commands",
+        "//tools/package:library",
+    ],
+)
+
+catch_test(
+    name = "programs_test",
+    srcs = [
+        "bench_test.cc",
+        "examples_test.cc",
+    ],
+    data = [
+        ":flocc_with_fault",
+        "//examples:bigram",
+        "//examples:cg",
+        "//tools/cli:flocc",
+    ],
+    deps = [
+        ":shell",
+        "//tools/cli:commands",
+        "//tools/package:library",
+    ],
+)
+
+catch_test(
+    name = "install_test",
+    srcs = ["install_test.cc"],
+    data = [
+        "worker.c",
+        "//tools/package",
+    ],
+    tags = [
+        "nosan",  # a user's compiler command does not link the sanitizers
+        "smoke",
+    ],
+    deps = [":shell"],
+)
