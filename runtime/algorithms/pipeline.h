@@ -1,0 +1,82 @@
+/* The one executor. A call is a series of jobs, each a list of actions on one piece of the data.
+ * Several jobs run at once, so that one's transfers overlap another's work on the host. */
+#pragma once
+
+#include "runtime/algorithms/network.h"
+
+enum { JOB_LIMIT = 8, JOB_BUFFERS = 3, ROUND_TRANSFERS = 4 };
+
+struct task;
+struct action;
+typedef void work_fn(const struct task *task, const struct action *action);
+
+/* Transfers that follow each other are a round; any other action first waits for them. */
+enum action_kind {
+  ACTION_SEND,
+  ACTION_RECEIVE,
+  ACTION_WAIT,
+  ACTION_WORK,
+  ACTION_ENTER, /* the job's `entry` collective on the host, which precedes its transfers */
+  ACTION_LEAVE  /* its `exit` collective, which follows them */
+};
+
+struct action {
+  enum action_kind kind;
+  int number; /* a transfer's peer, or the work's own */
+  work_fn *work;
+  char *to;
+  const char *from, *with;
+  size_t bytes, offset;
+};
+
+struct job {
+  /* For the planner. */
+  uint64_t number; /* from 0 in each call */
+  char *scratch;   /* JOB_BUFFERS of `stride` bytes */
+  size_t stride;
+
+  /* From the planner. All ranks of a host give a job the same collectives. */
+  int tag;
+  int length;
+  struct action *actions;
+  bool entering; /* it has an ACTION_ENTER, and has not passed it */
+  struct call entry, exit;
+
+  /* The executor's own. */
+  int next;
+  bool in_collective;
+  int posted, ended;
+  size_t lengths[ROUND_TRANSFERS];
+  struct transfer transfers[ROUND_TRANSFERS];
+};
+
+/* Fills in the next job; false if there is none. */
+typedef bool planner_fn(struct task *task, struct job *job);
+
+struct pipeline {
+  struct group *group;
+  struct channel *channel;
+  struct task *task;
+  planner_fn *planner;
+
+  const struct signature *signature;
+  int window;
+  uint64_t admitted, retired;
+  bool exhausted;
+  uint64_t progress;
+
+  void *memory;
+  size_t capacity; /* the widest stride that memory holds */
+  struct job jobs[JOB_LIMIT];
+};
+
+/* The caller has zeroed it and set the first part. No job may have more than `actions`. */
+flocc_status pipeline_open(struct pipeline *pipeline, size_t actions);
+/* Safe after zeroing. */
+void pipeline_close(struct pipeline *pipeline);
+
+/* Runs `window` jobs at once, from 2 to JOB_LIMIT and the same on all ranks of a host, each with
+ * scratch buffers of `span` bytes. */
+flocc_status pipeline_start(struct pipeline *pipeline, const struct signature *signature,
+                            int window, size_t span);
+enum step pipeline_step(struct pipeline *pipeline);

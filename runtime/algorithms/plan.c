@@ -1,0 +1,231 @@
+#include "runtime/algorithms/plan.h"
+
+#include <string.h>
+
+/* Each has two of the JOB_LIMIT jobs, so that it can work on one while the other travels. */
+enum { DRIVER_LIMIT = JOB_LIMIT / 2, TAG_LIMIT = 1 << 30 };
+
+static size_t cut(const struct cuts *cuts, const struct team *team, int member) {
+  if (cuts->kind == CUT_BY_RANK) {
+    return cut_at(cuts, team->starts[member]);
+  }
+  return cuts->bytes / cuts->unit * (size_t)member / (size_t)team->size * cuts->unit;
+}
+
+static struct range between(const struct cuts *cuts, const struct team *team, int first, int end) {
+  const size_t offset = cut(cuts, team, first);
+  return (struct range){.offset = offset, .bytes = cut(cuts, team, end) - offset};
+}
+
+struct ranges cut_ranges(const struct cuts *cuts, const struct team *team, struct move move) {
+  const int end = move.first + move.count;
+  if (move.count == 0) {
+    return (struct ranges){0};
+  }
+  if (cuts->kind == CUT_NONE) {
+    return (struct ranges){1, {{.bytes = cuts->bytes}}};
+  }
+  if (end <= team->size) {
+    return (struct ranges){1, {between(cuts, team, move.first, end)}};
+  }
+  return (struct ranges){
+      2, {between(cuts, team, move.first, team->size), between(cuts, team, 0, end - team->size)}};
+}
+
+/* Drivers lie evenly among a host's ranks, and so on all its NUMA nodes. */
+static int driver_position(const struct plan *plan, int host) {
+  const struct layout *layout = plan->layout;
+  if (plan->root != NO_RANK && layout->host_of[plan->root] == host) {
+    return layout->positions[plan->root];
+  }
+  const size_t ranks = (size_t)(layout->host_start[host + 1] - layout->host_start[host]);
+  const size_t drivers = size_min(ranks, DRIVER_LIMIT);
+  return layout->host_start[host] + (int)(plan->turn % drivers * ranks / drivers);
+}
+
+static int root_site(const struct plan *plan) {
+  return plan->root == NO_RANK ? NO_RANK : plan->layout->site_of[plan->layout->host_of[plan->root]];
+}
+
+static int gateway_host(const struct plan *plan, int site) {
+  const struct layout *layout = plan->layout;
+  if (site == root_site(plan)) {
+    return layout->host_of[plan->root];
+  }
+  const size_t hosts = (size_t)(layout->site_host[site + 1] - layout->site_host[site]);
+  return layout->site_host[site] + (int)(plan->turn % hosts);
+}
+
+void plan_begin(struct plan *plan, const struct task *task, struct job *job) {
+  plan->task = task;
+  plan->layout = task->layout;
+  plan->call = task->call;
+  plan->job = job;
+  plan->buffers = 0;
+  job->tag = (int)(job->number % TAG_LIMIT);
+}
+
+void plan_route(struct plan *plan, int root, size_t turn) {
+  const struct layout *layout = plan->layout;
+  plan->root = root;
+  plan->turn = turn;
+  plan->driver = driver_position(plan, layout->host) - layout->host_start[layout->host];
+
+  const bool drives = plan->driver == layout->index;
+  const int first_host = layout->site_host[layout->site];
+  const int gateway = gateway_host(plan, layout->site);
+  plan->drivers = (struct team){.size = layout->site_host[layout->site + 1] - first_host,
+                                .root = gateway - first_host,
+                                .me = drives ? layout->host - first_host : NO_RANK,
+                                .pinned = root_site(plan) == layout->site,
+                                .starts = layout->host_start + first_host};
+  plan->gateways = (struct team){.size = layout->sites,
+                                 .root = root == NO_RANK ? 0 : root_site(plan),
+                                 .me = drives && layout->host == gateway ? layout->site : NO_RANK,
+                                 .pinned = true,
+                                 .starts = layout->site_start};
+}
+
+int team_rank(const struct plan *plan, const struct team *team, int member) {
+  const struct layout *layout = plan->layout;
+  const int host = team == &plan->gateways ? gateway_host(plan, member)
+                                           : layout->site_host[layout->site] + member;
+  return layout->ranks[driver_position(plan, host)];
+}
+
+struct pattern team_pattern(const struct plan *plan, const struct team *team, enum shape shape,
+                            bool reversed) {
+  return (struct pattern){.shape = shape,
+                          .size = team->me == NO_RANK ? 1 : team->size,
+                          .me = team->me,
+                          .root = team->root,
+                          .turn = plan->turn,
+                          .reversed = reversed};
+}
+
+enum shape team_fan(const struct plan *plan, const struct team *team) {
+  return team->pinned && plan->task->method.bandwidth ? SHAPE_RELAY : SHAPE_TREE;
+}
+
+char *plan_scratch(struct plan *plan) {
+  return plan->job->scratch + (size_t)plan->buffers++ * plan->job->stride;
+}
+
+static void add(struct plan *plan, struct action action) {
+  plan->job->actions[plan->job->length++] = action;
+}
+
+/* Both ends skip an empty message, except in the opening. */
+static void add_transfer(struct plan *plan, struct action action) {
+  if (action.bytes > 0 || plan->job->number == 0) {
+    add(plan, action);
+  }
+}
+
+void plan_send(struct plan *plan, int rank, const char *from, size_t bytes) {
+  add_transfer(plan,
+               (struct action){.kind = ACTION_SEND, .number = rank, .from = from, .bytes = bytes});
+}
+
+void plan_receive(struct plan *plan, int rank, char *to, size_t bytes) {
+  add_transfer(plan,
+               (struct action){.kind = ACTION_RECEIVE, .number = rank, .to = to, .bytes = bytes});
+}
+
+void plan_wait(struct plan *plan) {
+  const struct job *job = plan->job;
+  if (job->length > 0 && job->actions[job->length - 1].kind < ACTION_WAIT) {
+    add(plan, (struct action){.kind = ACTION_WAIT});
+  }
+}
+
+void plan_work(struct plan *plan, work_fn *work, struct action action) {
+  action.kind = ACTION_WORK;
+  action.work = work;
+  add(plan, action);
+}
+
+static void copy(const struct task *task, const struct action *action) {
+  (void)task;
+  memcpy(action->to, action->from, action->bytes);
+}
+
+void plan_copy(struct plan *plan, char *to, const char *from, size_t bytes) {
+  if (bytes > 0 && to != from) {
+    plan_work(plan, copy, (struct action){.to = to, .from = from, .bytes = bytes});
+  }
+}
+
+static struct call *on_host(struct plan *plan, enum action_kind when, enum collective kind,
+                            const char *send, char *recv, size_t bytes) {
+  if (plan->layout->host_size == 1) {
+    return NULL;
+  }
+  struct call *call = when == ACTION_ENTER ? &plan->job->entry : &plan->job->exit;
+  *call = call_regular(kind, &plan->call->signature, send, recv, bytes);
+  call->root = plan->driver;
+  plan->job->entering |= when == ACTION_ENTER;
+  add(plan, (struct action){.kind = when});
+  return call;
+}
+
+struct call *plan_enter(struct plan *plan, enum collective kind, const char *send, char *recv,
+                        size_t bytes) {
+  return on_host(plan, ACTION_ENTER, kind, send, recv, bytes);
+}
+
+struct call *plan_leave(struct plan *plan, enum collective kind, const char *send, char *recv,
+                        size_t bytes) {
+  return on_host(plan, ACTION_LEAVE, kind, send, recv, bytes);
+}
+
+void plan_round(struct plan *plan, const struct team *team, const struct round *round,
+                const struct cuts *cuts, const char *from, char *to, size_t scale) {
+  const struct move *moves[] = {&round->receive, &round->send, &round->extra_send};
+  plan_wait(plan);
+  for (size_t m = 0; m < LENGTH(moves); m++) {
+    const struct ranges ranges = cut_ranges(cuts, team, *moves[m]);
+    for (int i = 0; i < ranges.count; i++) {
+      const int rank = team_rank(plan, team, moves[m]->peer);
+      const struct range range = ranges.each[i];
+      if (moves[m] == &round->receive) {
+        plan_receive(plan, rank, to + range.offset * scale, range.bytes * scale);
+      } else {
+        plan_send(plan, rank, from + range.offset * scale, range.bytes * scale);
+      }
+    }
+  }
+}
+
+void plan_move(struct plan *plan, const struct team *team, enum shape shape, bool reversed,
+               const struct cuts *cuts, char *buffer) {
+  const struct pattern pattern = team_pattern(plan, team, shape, reversed);
+  const int rounds = pattern_rounds(&pattern);
+  for (int i = 0; i < rounds; i++) {
+    const struct round round = pattern_round(&pattern, i);
+    plan_round(plan, team, &round, cuts, buffer, buffer, 1);
+  }
+}
+
+void plan_spread(struct plan *plan, char *buffer, size_t bytes) {
+  const struct cuts whole = uncut(bytes);
+  plan_move(plan, &plan->drivers, team_fan(plan, &plan->drivers), false, &whole, buffer);
+  plan_leave(plan, COLLECTIVE_BROADCAST, buffer, buffer, bytes);
+}
+
+void plan_spread_from_root(struct plan *plan, char *buffer, size_t bytes) {
+  const struct cuts whole = uncut(bytes);
+  plan_move(plan, &plan->gateways, team_fan(plan, &plan->gateways), false, &whole, buffer);
+  plan_spread(plan, buffer, bytes);
+}
+
+void plan_opening(struct plan *plan) {
+  const struct cuts nothing = uncut(0);
+  char *buffer = plan_scratch(plan);
+  plan_route(plan, NO_RANK, 0);
+  plan_enter(plan, COLLECTIVE_BARRIER, NULL, NULL, 0);
+  plan_move(plan, &plan->drivers, SHAPE_TREE, true, &nothing, buffer);
+  plan_move(plan, &plan->gateways, SHAPE_DOUBLING, false, &nothing, buffer);
+  plan_move(plan, &plan->drivers, SHAPE_TREE, false, &nothing, buffer);
+  plan_leave(plan, COLLECTIVE_BARRIER, NULL, NULL, 0);
+}

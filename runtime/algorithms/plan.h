@@ -1,0 +1,89 @@
+/* Writes one job's actions. A job goes up from the ranks of a host to its driver and from the
+ * drivers of a site to its gateway, across between the gateways, and down again. */
+#pragma once
+
+#include "runtime/algorithms/patterns.h"
+#include "runtime/algorithms/task.h"
+
+/* The drivers of this site, or the gateways of all sites. */
+struct team {
+  int size, root;
+  int me;            /* NO_RANK unless this rank is a member */
+  bool pinned;       /* its root leads to the piece's root, and so does not rotate */
+  const int *starts; /* by member, and one more: the first position that it stands for */
+};
+
+struct plan {
+  const struct task *task;
+  const struct layout *layout;
+  const struct call *call;
+  struct job *job;
+  int buffers; /* of the job's scratch, taken so far */
+
+  int root;
+  size_t turn;
+  int driver; /* its index on this host */
+  struct team drivers, gateways;
+};
+
+/* How a buffer divides among the members of a team. */
+struct cuts {
+  enum { CUT_NONE, CUT_EVENLY, CUT_BY_RANK } kind;
+  size_t bytes;
+  size_t unit;      /* evenly: an element; by rank: each rank's bytes, unless `at` is set */
+  const size_t *at; /* by position, and one more: where its bytes begin */
+};
+
+static inline struct cuts uncut(size_t bytes) {
+  return (struct cuts){.kind = CUT_NONE, .bytes = bytes};
+}
+
+static inline size_t cut_at(const struct cuts *cuts, int position) {
+  return cuts->at ? cuts->at[position] : cuts->unit * (size_t)position;
+}
+
+/* The bytes of a move's blocks, which may wrap around the end of the buffer. */
+struct ranges {
+  int count;
+  struct range {
+    size_t offset, bytes;
+  } each[2];
+};
+struct ranges cut_ranges(const struct cuts *cuts, const struct team *team, struct move move);
+
+void plan_begin(struct plan *plan, const struct task *task, struct job *job);
+/* Picks the drivers and gateways. A root is its host's driver and its site's gateway. */
+void plan_route(struct plan *plan, int root, size_t turn);
+int team_rank(const struct plan *plan, const struct team *team, int member);
+struct pattern team_pattern(const struct plan *plan, const struct team *team, enum shape shape,
+                            bool reversed);
+/* The shape that takes uncut data from a team's root to all. */
+enum shape team_fan(const struct plan *plan, const struct team *team);
+
+/* One of the job's JOB_BUFFERS, of the method's span. */
+char *plan_scratch(struct plan *plan);
+
+void plan_send(struct plan *plan, int rank, const char *from, size_t bytes);
+void plan_receive(struct plan *plan, int rank, char *to, size_t bytes);
+void plan_wait(struct plan *plan);
+void plan_work(struct plan *plan, work_fn *work, struct action action);
+void plan_copy(struct plan *plan, char *to, const char *from, size_t bytes);
+/* Collectives on the host, rooted at the driver; NULL on a host with one rank. */
+struct call *plan_enter(struct plan *plan, enum collective kind, const char *send, char *recv,
+                        size_t bytes);
+struct call *plan_leave(struct plan *plan, enum collective kind, const char *send, char *recv,
+                        size_t bytes);
+
+/* One round of a pattern, on buffers that are `scale` times as large as the cuts say. */
+void plan_round(struct plan *plan, const struct team *team, const struct round *round,
+                const struct cuts *cuts, const char *from, char *to, size_t scale);
+/* All rounds of a pattern within one buffer. */
+void plan_move(struct plan *plan, const struct team *team, enum shape shape, bool reversed,
+               const struct cuts *cuts, char *buffer);
+/* From the gateway to every rank of its site. */
+void plan_spread(struct plan *plan, char *buffer, size_t bytes);
+/* From the root to every rank. */
+void plan_spread_from_root(struct plan *plan, char *buffer, size_t bytes);
+/* The first job of every call. It has one message on each of its edges whatever the call is, so
+ * ranks that disagree meet in it, and none passes it before all have entered. */
+void plan_opening(struct plan *plan);

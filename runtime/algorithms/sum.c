@@ -1,0 +1,103 @@
+#include "runtime/algorithms/sum.h"
+
+void sum_prepare(struct task *task) {
+  task->reducer = task->call->reducer;
+  task->reducer.stream = false;
+  for (int stage = 0; stage < REDUCE_STAGES; stage++) {
+    task->partial_stages[stage] = task->reducer.stages[REDUCE_MIDDLE];
+  }
+}
+
+static void reduce_stage(const struct task *task, const struct action *action) {
+  const void *sources[] = {action->from, action->with};
+  reduce(&task->reducer, (enum reduce_stage)action->number, action->to, NULL, sources,
+         action->with ? 2 : 1, action->bytes);
+}
+
+static void plan_stage(struct plan *plan, enum reduce_stage stage, char *to, const char *from,
+                       const char *with, size_t bytes) {
+  if (bytes > 0) {
+    plan_work(plan, reduce_stage,
+              (struct action){
+                  .number = (int)stage, .to = to, .from = from, .with = with, .bytes = bytes});
+  }
+}
+
+static enum reduce_stage last_stage(const struct sum *sum) {
+  return sum->widening > 1 ? REDUCE_LAST : REDUCE_WHOLE;
+}
+
+struct sum sum_begin(struct plan *plan, const char *input, size_t bytes) {
+  struct sum sum = {.value = input, .bytes = bytes, .widening = plan->task->method.widening};
+  sum.incoming = plan_scratch(plan);
+  sum.store = plan_scratch(plan);
+  if (sum.widening > 1) {
+    plan_stage(plan, REDUCE_FIRST, sum.store, input, NULL, bytes);
+    sum.value = sum.store;
+  }
+  return sum;
+}
+
+static void add_range(struct plan *plan, const struct sum *sum, bool on_left, struct range range,
+                      char *result) {
+  const size_t offset = range.offset * sum->widening;
+  const char *own = sum->value + offset;
+  const char *other = sum->incoming + offset;
+  plan_stage(plan, result ? last_stage(sum) : REDUCE_MIDDLE,
+             result ? result + range.offset : sum->store + offset, on_left ? other : own,
+             on_left ? own : other, range.bytes * sum->widening);
+}
+
+void sum_add(struct plan *plan, struct sum *sum, bool on_left) {
+  add_range(plan, sum, on_left, (struct range){.bytes = sum->bytes}, NULL);
+  sum->value = sum->store;
+}
+
+void sum_finish(struct plan *plan, const struct sum *sum, const char *partials, char *result) {
+  plan_stage(plan, last_stage(sum), result, partials, NULL, sum->bytes * sum->widening);
+}
+
+struct sum sum_of_site(struct plan *plan, const char *input, size_t bytes) {
+  struct sum sum = sum_begin(plan, input, bytes);
+  struct call *call =
+      plan_enter(plan, COLLECTIVE_REDUCE, sum.value, sum.store, bytes * sum.widening);
+  if (call) {
+    call->reducer = plan->task->reducer;
+    call->reducer.stages = plan->task->partial_stages;
+    call->reducer.element_size = call->reducer.partial_size;
+    sum.value = sum.store;
+  }
+  const struct cuts whole = uncut(bytes);
+  sum_along(plan, &sum, &plan->drivers, team_fan(plan, &plan->drivers), &whole, NULL);
+  return sum;
+}
+
+/* In an odd team, the circulant's first round neither sends nor adds to the middle block. */
+static void keep_middle(struct plan *plan, const struct sum *sum, const struct team *team,
+                        const struct cuts *cuts) {
+  const struct move middle = {.first = (team->me + team->size / 2) % team->size, .count = 1};
+  const struct range range = cut_ranges(cuts, team, middle).each[0];
+  plan_copy(plan, sum->store + range.offset * sum->widening,
+            sum->value + range.offset * sum->widening, range.bytes * sum->widening);
+}
+
+void sum_along(struct plan *plan, struct sum *sum, const struct team *team, enum shape shape,
+               const struct cuts *cuts, char *result) {
+  const bool to_root = shape == SHAPE_TREE || shape == SHAPE_RELAY;
+  const struct pattern pattern = team_pattern(plan, team, shape, to_root);
+  const int rounds = pattern_rounds(&pattern);
+  for (int i = 0; i < rounds; i++) {
+    const struct round round = pattern_round(&pattern, i);
+    plan_round(plan, team, &round, cuts, sum->value, sum->incoming, sum->widening);
+    const struct ranges ranges = cut_ranges(cuts, team, round.receive);
+    for (int r = 0; r < ranges.count; r++) {
+      /* The lower member goes left, so that both ends of an exchange get the same bits. */
+      add_range(plan, sum, round.receive.peer < team->me, ranges.each[r],
+                i == rounds - 1 ? result : NULL);
+    }
+    if (shape == SHAPE_CIRCULANT && i == 0 && team->size % 2 == 1) {
+      keep_middle(plan, sum, team, cuts);
+    }
+    sum->value = ranges.count > 0 ? sum->store : sum->value;
+  }
+}
