@@ -6,6 +6,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "shm/group.h"
+
 flocc_status pipeline_open(struct pipeline *pipeline, size_t actions) {
   for (int i = 0; i < JOB_LIMIT; i++) {
     pipeline->jobs[i].actions = malloc(actions * sizeof(struct action));
@@ -112,10 +114,12 @@ static enum step end_round(struct job *job) {
 }
 
 static enum step on_host(struct pipeline *pipeline, struct job *job, const struct call *call) {
+  const uint64_t round = pipeline->group->round;
   if (!job->in_collective && shm_start(pipeline->group, call) != FLOCC_OK) {
     return STEP_FAILED;
   }
   const enum step step = shm_step(pipeline->group);
+  pipeline->progress += pipeline->group->round - round;
   job->in_collective = step == STEP_AGAIN;
   return step;
 }
