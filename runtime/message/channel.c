@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "runtime/message/state.h"
+#include "shm/link/link.h"
 
 static struct channel *channel_create(struct messenger *messenger, uint64_t id) {
   struct channel *channel = calloc(1, sizeof *channel);
@@ -92,6 +93,10 @@ void channel_close(struct channel *channel) {
   table_free(&channel->posted);
   table_free(&channel->earlies);
   free(channel);
+}
+
+bool channel_is_local(const struct channel *channel, int rank) {
+  return shm_link_reaches(channel->messenger->local, channel->members[rank]);
 }
 
 bool channel_flushed(struct channel *channel, int rank) {

@@ -38,6 +38,8 @@ flocc_status channel_open(struct messenger *messenger, uint64_t id, const int *m
                           int rank, uint64_t *sent_bytes, struct channel **channel);
 /* Fails every transfer, now and later; their buffers are not touched again. LANE_SHRINK goes on. */
 void channel_cancel(struct channel *channel);
+/* Whether the rank is on this host. */
+bool channel_is_local(const struct channel *channel, int rank);
 /* Whether all that was sent to the rank has reached its host, or never will. */
 bool channel_flushed(struct channel *channel, int rank);
 /* The link's failure, once the connection to the rank has been broken for a moment. The delay lets

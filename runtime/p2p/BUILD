@@ -1,0 +1,12 @@
+load("//tools/bazel:flocc.bzl", "c_library")
+
+c_library(
+    name = "p2p",
+    visibility = ["//runtime:__pkg__"],
+    deps = [
+        "//runtime/base",
+        "//runtime/comm",
+        "//runtime/message",
+    ],
+    alwayslink = True,
+)
