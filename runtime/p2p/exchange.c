@@ -9,7 +9,7 @@ static bool is_pending(const struct exchange *exchange, int direction) {
 
 static enum step step(struct flocc_request *request) {
   struct exchange *exchange = (struct exchange *)request;
-  enum step result = STEP_DONE;
+  enum step result = STEP_DONE; /* a pending transfer gives one of the other two */
   for (int direction = 0; direction < DIRECTION_COUNT && result != STEP_FAILED; direction++) {
     if (is_pending(exchange, direction)) {
       result = transfer_step(&exchange->transfers[direction]);
