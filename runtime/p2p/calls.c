@@ -147,10 +147,13 @@ static flocc_status launch(const struct arguments *arguments, flocc_comm *comm,
 
 #define SEND_ARGUMENTS \
   (&(struct arguments){"send", OPERATION_SEND, dtype, {[SEND] = {true, buffer, count, peer, tag}}})
-#define RECV_ARGUMENTS \
-  (&(struct arguments){"recv", OPERATION_RECV, dtype, {[RECEIVE] = {true, buffer, count, peer, tag}}})
-#define SENDRECV_ARGUMENTS \
-  (&(struct arguments){"sendrecv", OPERATION_SENDRECV, dtype, \
+#define RECV_ARGUMENTS  \
+  (&(struct arguments){ \
+      "recv", OPERATION_RECV, dtype, {[RECEIVE] = {true, buffer, count, peer, tag}}})
+#define SENDRECV_ARGUMENTS                                                        \
+  (&(struct arguments){"sendrecv",                                                \
+                       OPERATION_SENDRECV,                                        \
+                       dtype,                                                     \
                        {[SEND] = {true, send, send_count, destination, send_tag}, \
                         [RECEIVE] = {true, recv, recv_count, source, recv_tag}}})
 
