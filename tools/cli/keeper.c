@@ -105,9 +105,8 @@ static void terminate_ranks(struct keeper *keeper) {
 }
 
 static void stand_apart(void) {
-  setpgid(0, 0);
+  setsid();
   prctl(PR_SET_NAME, "rank-keeper"); /* so that killing "flocc" by name leaves it to clean up */
-  signal(SIGTTOU, SIG_IGN);
   signal(SIGPIPE, SIG_IGN);
   close(STDIN_FILENO);
   struct rlimit files; /* announce_end takes one for each rank */
