@@ -3,7 +3,7 @@ load("//tools/bazel:flocc.bzl", "c_binary")
 [
     c_binary(
         name = source[:-len(".c")],
-        srcs = [source],
+        srcs = [source] + glob(["*.h"]),
         linkopts = ["-lm"],
         visibility = ["//tests:__subpackages__"],
         deps = [

@@ -2,81 +2,7 @@
  * Every rank reads its share of the text and holds all the weights; allreduce sums the gradients.
  *
  *   flocc run -n 4 bigram FILE */
-#include <err.h>
-#include <flocc.h>
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-
-enum { BYTES = 256, STEPS = 200 };
-static const float rate = 2, momentum = 0.9F;
-
-struct model {
-  float weights[BYTES][BYTES], velocity[BYTES][BYTES], gradient[BYTES][BYTES];
-  double pairs[BYTES][BYTES], starts[BYTES]; /* how often each occurs in this rank's share */
-  double all_starts[BYTES];                  /* and in the whole text */
-};
-
-static void check(flocc_status status) {
-  if (status != FLOCC_OK) errx(1, "%s", flocc_last_error());
-}
-
-/* Returns the number of pairs in the whole text. */
-static long count_share(struct model *model, const char *path, int rank, int size) {
-  struct stat about;
-  if (stat(path, &about)) err(1, "%s", path);
-  if (!S_ISREG(about.st_mode) || about.st_size < 2)
-    errx(1, "%s: not a file of 2 bytes or more", path);
-  const long pairs = about.st_size - 1, first = pairs * rank / size,
-             end = pairs * (rank + 1) / size;
-  FILE *text = fopen(path, "rb");
-  if (!text || fseek(text, first, SEEK_SET)) err(1, "%s", path);
-  int byte = getc(text);
-  for (long i = first; i < end; i++) {
-    const int next = getc(text);
-    if (byte == EOF || next == EOF) errx(1, "%s: cannot read to its end", path);
-    model->pairs[byte][next]++;
-    model->starts[byte]++;
-    byte = next;
-  }
-  fclose(text);
-  return pairs;
-}
-
-/* Sets one row of the gradient, and returns that row's part of this rank's loss. */
-static double differentiate(struct model *model, int byte) {
-  const float *logits = model->weights[byte];
-  double total = 0, loss = 0;
-  for (int next = 0; next < BYTES; next++) total += expf(logits[next]);
-  const double log_total = log(total);
-  for (int next = 0; next < BYTES; next++) {
-    const double seen = model->pairs[byte][next], likelihood = expf(logits[next]) / total;
-    model->gradient[byte][next] =
-        (float)((model->starts[byte] * likelihood - seen) / model->all_starts[byte]);
-    loss += seen * (log_total - logits[next]);
-  }
-  return loss;
-}
-
-/* Returns the loss over the whole text before the step. */
-static double train_step(struct model *model, flocc_comm *comm) {
-  double loss = 0;
-  for (int byte = 0; byte < BYTES; byte++) {
-    if (model->all_starts[byte] > 0) loss += differentiate(model, byte);
-  }
-  check(
-      flocc_allreduce(model->gradient, model->gradient, BYTES * BYTES, FLOCC_F32, FLOCC_SUM, comm));
-  check(flocc_allreduce(&loss, &loss, 1, FLOCC_F64, FLOCC_SUM, comm));
-  for (int byte = 0; byte < BYTES; byte++) {
-    for (int next = 0; next < BYTES; next++) {
-      float *velocity = &model->velocity[byte][next];
-      *velocity = momentum * *velocity - rate * model->gradient[byte][next];
-      model->weights[byte][next] += *velocity;
-    }
-  }
-  return loss;
-}
+#include "bigram.h"
 
 int main(int argc, char **argv) {
   if (argc != 2) errx(2, "usage: bigram FILE");
@@ -89,7 +15,9 @@ int main(int argc, char **argv) {
   check(flocc_allreduce(model.starts, model.all_starts, BYTES, FLOCC_F64, FLOCC_SUM, comm));
   if (rank == 0) printf("%ld byte pairs on %d rank%s\n", pairs, size, size == 1 ? "" : "s");
   for (int step = 0; step <= STEPS; step++) {
-    const double bits = train_step(&model, comm) / (double)pairs / log(2);
+    double loss;
+    check(train_step(&model, comm, &loss));
+    const double bits = loss / (double)pairs / log(2);
     if (rank == 0 && step % 40 == 0) printf("step %3d: loss %.6f bits a byte\n", step, bits);
   }
   check(flocc_destroy(comm));
