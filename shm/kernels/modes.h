@@ -13,5 +13,6 @@ static inline bool modes_are_default(void) {
 
 /* Runs the kernel in the default modes, and restores the caller's. It is a call apart because
  * compilers feel free to move arithmetic across a change of mode. */
-void reduce_in_default_modes(const struct reducer *reducer, void *dst, void *mirror,
-                             const void *const *sources, int n, size_t bytes, reduce_fn *kernel);
+__attribute__((cold)) void reduce_in_default_modes(const struct reducer *reducer, void *dst,
+                                                   void *mirror, const void *const *sources, int n,
+                                                   size_t bytes, reduce_fn *kernel);

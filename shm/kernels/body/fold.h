@@ -21,6 +21,8 @@ struct operands {
   int n, ranks;
 };
 
+INLINE bool is_common(struct recipe recipe) { return recipe.operation->traits & COMMON; }
+
 /* Partial results must keep the elements' order; bf16 to bf16 need not. */
 INLINE bool splits_even_odd(struct recipe recipe) {
   return recipe.from == &format_bf16 && recipe.to == &format_bf16;
@@ -59,61 +61,78 @@ INLINE void write_block(struct recipe recipe, struct operands on, size_t offset,
   }
 }
 
-/* Positions are whole blocks apart. */
-INLINE void fold_blocks(struct recipe recipe, struct operands on, size_t begin, size_t end,
-                        bool stream) {
-  const char *first = on.sources[0], *second = on.sources[on.n > 1];
-  const size_t from_shrink = recipe.from->shrink, to_shrink = recipe.to->shrink;
-  for (size_t in = begin / from_shrink; in < end / from_shrink; in += BLOCK_BYTES / from_shrink) {
-    vec lanes[BLOCK_VECTORS];
-    EACH_VECTOR(i, BLOCK_VECTORS) lanes[i] = read_in_block(recipe, first + in, i);
-    if (__builtin_expect(on.n > 1, true)) add_block(recipe, lanes, second + in);
-    for (int s = 2; __builtin_expect(s < on.n, false); s++) {
-      add_block(recipe, lanes, (const char *)on.sources[s] + in);
-    }
-    write_block(recipe, on, from_shrink == to_shrink ? in : in * from_shrink / to_shrink, lanes,
-                stream);
-  }
-  if (stream) _mm_sfence();
+/* Two ranks' sums get a loop with no loop inside it. fp8 spends its time elsewhere. */
+INLINE bool has_pair_loop(struct recipe recipe) {
+  return is_common(recipe) && recipe.from->shrink < 4 && recipe.to->shrink < 4;
 }
 
-/* One number is the commonest small reduction, so 4 and 8 bytes have paths of their own. */
-INLINE vec read_some(struct recipe recipe, const char *source, size_t at, size_t length) {
-  const size_t shrink = recipe.from->shrink, bytes = length / shrink;
+/* The positions are whole blocks apart. */
+INLINE void fold_blocks(struct recipe recipe, struct operands on, size_t begin, size_t end,
+                        bool stream, bool pair) {
+  const char *first = on.sources[0], *second = on.sources[pair];
+  const size_t from = recipe.from->shrink, to = recipe.to->shrink;
+  for (size_t in = begin / from; in < end / from; in += BLOCK_BYTES / from) {
+    vec lanes[BLOCK_VECTORS];
+    EACH_VECTOR(i, BLOCK_VECTORS) lanes[i] = read_in_block(recipe, first + in, i);
+    if (pair) add_block(recipe, lanes, second + in);
+    for (int s = 1; !pair && s < on.n; s++) {
+      const char *block = (const char *)on.sources[s] + in;
+      __asm__("" : "+r"(block)); /* or GCC keeps an offset for each vector, on the stack */
+      add_block(recipe, lanes, block);
+    }
+    write_block(recipe, on, from == to ? in : in * from / to, lanes, stream);
+  }
+}
+
+INLINE vec read_vector(struct recipe recipe, const char *source, size_t at, size_t length,
+                       bool exact) {
+  const size_t shrink = recipe.from->shrink;
   const char *from = source + at / shrink;
-  const vec raw = bytes == 8               ? load(from, 8)
-                  : bytes == 4             ? load(from, 4)
+  const vec raw = exact                    ? load(from, length / shrink)
                   : length == VECTOR_BYTES ? load(from, VECTOR_BYTES / shrink)
-                                           : load_part(from, bytes);
+                                           : load_part(from, length / shrink);
   return recipe.operation->prepare(recipe.from->widen(raw));
 }
 
-INLINE void write_some(struct recipe recipe, char *target, size_t at, size_t length, vec raw) {
-  const size_t shrink = recipe.to->shrink, bytes = length / shrink;
+INLINE void write_vector(struct recipe recipe, char *target, size_t at, size_t length, bool exact,
+                         vec raw) {
+  const size_t shrink = recipe.to->shrink;
   char *to = target + at / shrink;
-  if (bytes == 8) {
-    store(to, raw, 8);
-  } else if (bytes == 4) {
-    store(to, raw, 4);
-  } else if (length == VECTOR_BYTES) {
-    store(to, raw, VECTOR_BYTES / shrink);
+  if (exact || length == VECTOR_BYTES) {
+    store(to, raw, (exact ? length : VECTOR_BYTES) / shrink);
   } else {
-    store_part(to, raw, bytes);
+    store_part(to, raw, length / shrink);
   }
 }
 
-/* A vector at a time, with the same arithmetic as a block, so that a tail gets the same bits. */
-INLINE void fold_edge(struct recipe recipe, struct operands on, size_t begin, size_t end) {
-  for (size_t at = begin; at < end; at += VECTOR_BYTES) {
-    const size_t length = size_min(end - at, VECTOR_BYTES);
-    vec lanes = read_some(recipe, on.sources[0], at, length);
-    for (int s = 1; s < on.n; s++) {
-      lanes = recipe.operation->combine(lanes, read_some(recipe, on.sources[s], at, length));
-    }
-    const vec raw = recipe.to->narrow(recipe.operation->finish(lanes, on.ranks));
-    if (on.mirror) write_some(recipe, on.mirror, at, length, raw);
-    write_some(recipe, on.dst, at, length, raw);
+/* Up to one vector, with the arithmetic of a block, so that a tail gets the same bits. `exact` says
+ * that the length is a constant power of two. */
+INLINE void fold_vector(struct recipe recipe, struct operands on, size_t at, size_t length,
+                        bool exact) {
+  vec lanes = read_vector(recipe, on.sources[0], at, length, exact);
+  for (int s = 1; s < on.n; s++) {
+    lanes = recipe.operation->combine(lanes, read_vector(recipe, on.sources[s], at, length, exact));
   }
+  const vec raw = recipe.to->narrow(recipe.operation->finish(lanes, on.ranks));
+  if (on.mirror) write_vector(recipe, on.mirror, at, length, exact, raw);
+  write_vector(recipe, on.dst, at, length, exact, raw);
+}
+
+/* A few numbers, without the set-up of the general loop. False for any other length. */
+INLINE bool fold_few(struct recipe recipe, struct operands on, size_t bytes) {
+  if (recipe.from != &format_plain || recipe.to != &format_plain) return false;
+  if (bytes == 8) {
+    fold_vector(recipe, on, 0, 8, true);
+  } else if (bytes == 4) {
+    fold_vector(recipe, on, 0, 4, true);
+  } else if (is_common(recipe) && bytes == 16) {
+    fold_vector(recipe, on, 0, 16, true);
+  } else if (is_common(recipe) && bytes == 32 && VECTOR_BYTES >= 32) {
+    fold_vector(recipe, on, 0, 32, true);
+  } else {
+    return false;
+  }
+  return true;
 }
 
 static inline size_t bytes_to_line(const void *address) { return -(uintptr_t)address % CACHE_LINE; }
@@ -131,23 +150,37 @@ INLINE void fold(struct recipe recipe, const struct reducer *reducer, struct ope
   }
   /* Edge, blocks, edge: as a loop, so that the edge's code is there once. */
   for (;;) {
-    fold_edge(recipe, on, at, edge_end);
+    for (; at < edge_end; at += VECTOR_BYTES) {
+      fold_vector(recipe, on, at, size_min(edge_end - at, VECTOR_BYTES), false);
+    }
     if (edge_end == end) return;
     at = edge_end + round_down(end - edge_end, BLOCK_BYTES);
-    fold_blocks(recipe, on, edge_end, at, stream);
+    if (has_pair_loop(recipe) && on.n == 2) {
+      fold_blocks(recipe, on, edge_end, at, stream, true);
+    } else {
+      fold_blocks(recipe, on, edge_end, at, stream, false);
+    }
+    if (stream) _mm_sfence();
     edge_end = end;
   }
 }
 
-#define KERNEL(name, from, op, to)                                                  \
-  static void name(const struct reducer *reducer, void *dst, void *mirror,          \
-                   const void *const *sources, int n, size_t bytes) {               \
-    if (operation_##op.floating && __builtin_expect(!modes_are_default(), false)) { \
-      reduce_in_default_modes(reducer, dst, mirror, sources, n, bytes, name);       \
-      return;                                                                       \
-    }                                                                               \
-    fold((struct recipe){&format_##from, &format_##to, &operation_##op}, reducer,   \
-         (struct operands){dst, mirror, sources, n, reducer->ranks}, bytes);        \
+#define KERNEL(name, from, op, to)                                                             \
+  static const struct recipe name##_recipe = {&format_##from, &format_##to, &operation_##op};  \
+  __attribute__((noinline)) static void name##_any(const struct reducer *reducer, void *dst,   \
+                                                   void *mirror, const void *const *sources,   \
+                                                   int n, size_t bytes) {                      \
+    fold(name##_recipe, reducer, (struct operands){dst, mirror, sources, n, reducer->ranks},   \
+         bytes);                                                                               \
+  }                                                                                            \
+  static void name(const struct reducer *reducer, void *dst, void *mirror,                     \
+                   const void *const *sources, int n, size_t bytes) {                          \
+    if ((operation_##op.traits & FLOAT) && !modes_are_default()) {                             \
+      reduce_in_default_modes(reducer, dst, mirror, sources, n, bytes, name##_any);            \
+    } else if (!fold_few(name##_recipe,                                                        \
+                         (struct operands){dst, mirror, sources, n, reducer->ranks}, bytes)) { \
+      name##_any(reducer, dst, mirror, sources, n, bytes);                                     \
+    }                                                                                          \
   }
 
 static void copy_stream(void *dst, const void *src, size_t bytes) {
