@@ -103,7 +103,7 @@ struct ibv_mr *memory_register(struct verbs *verbs, struct region region) {
   if (added->mr != NULL) {
     verbs->spare_bytes -= region.bytes;
   } else {
-    log_line(verbs->parts.settings, FLOCC_LOG_WARN, verbs->parts.rank,
+    log_line(verbs->parts.settings, FLOCC_LOG_INFO, verbs->parts.rank,
              "cannot register an arena buffer of %zu KiB with %s, so it is copied when sent; raise "
              "RLIMIT_MEMLOCK (ulimit -l)",
              region.bytes / KIB, verbs->port.device);

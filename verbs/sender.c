@@ -279,7 +279,7 @@ void sender_withdraw(struct peer *peer, struct link_send *send) {
     previous = *place;
     place = &previous->next;
   }
-  if (*place == send) {
+  if (*place != NULL) {
     struct link_send *copy = copy_rest(peer, send, previous == NULL ? out->done : 0);
     *place = copy != NULL ? copy : send->next;
     if (out->tail == send) {
