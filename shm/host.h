@@ -15,6 +15,7 @@ struct host_rank {
   alignas(CACHE_LINE) int32_t rank, size; /* in the flocc_init */
   int32_t pid;                            /* as the rank itself sees it */
   uint64_t probe_address, probe_value;    /* lets a peer check that it can read this process */
+  _Atomic bool reads_peers;               /* process_vm_readv is on, and works on all of them */
   _Atomic bool finished;                  /* it has destroyed all its communicators */
   _Atomic uint64_t first_seat;            /* the offset of its first struct seat, or 0 */
 
@@ -46,9 +47,9 @@ struct host {
   const struct settings *settings;
   struct placement placement;
   struct caches caches;
+  bool crowded; /* as in struct topology; the same on all ranks of the host */
   int index, size;
   struct host_peer *peers; /* by index, this rank included */
-  bool reads_peers;        /* process_vm_readv is on, and works on every peer */
   struct extent own;
   struct seat *seats, *retired; /* this rank's, in use and awaiting their last reader */
 };
@@ -64,6 +65,9 @@ void host_close(struct host *host);
 /* Sets dead[index] for each rank whose process ended before it had finished; true if there is one.
  */
 bool host_find_dead(const struct host *host, bool *dead);
+
+/* Copies from the address space of the rank at `index`. Returns 0 or an errno value. */
+int host_read(const struct host *host, int index, void *to, uint64_t from, size_t bytes);
 
 static inline struct bell *host_bell(const struct host *host, int index) {
   return &host->peers[index].shared->bell;

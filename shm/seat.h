@@ -1,17 +1,20 @@
 /* A rank's part of one communicator in the arena: its flags, and where it stands. */
 #pragma once
 
+#include "runtime/base/clock.h"
 #include "runtime/base/error.h"
 #include "runtime/base/signature.h"
 #include "shm/host.h"
 
-enum { SLOT_BYTES = 16 << 10, SLOT_HEADER = 32, SLOT_PAYLOAD = SLOT_BYTES - SLOT_HEADER };
+enum { SLOT_INLINE = 32, SLOT_PAYLOAD = 8 << 10 };
 
-/* The flag, the signature and the first bytes of the payload share a cache line. */
+/* A tiny payload shares the flag's cache line. A larger one keeps clear of it and of the line that
+ * is prefetched with it, which a polling peer would keep taking from the writer. */
 struct slot {
-  alignas(CACHE_LINE) _Atomic uint64_t round;
+  alignas(2 * CACHE_LINE) _Atomic uint64_t round;
   struct signature signature;
-  char payload[SLOT_PAYLOAD];
+  char tiny[SLOT_INLINE];
+  alignas(2 * CACHE_LINE) char payload[SLOT_PAYLOAD];
 };
 
 /* A failure, on its way to every member. */
@@ -27,7 +30,11 @@ struct standing {
   uint64_t completed;                  /* the number of the last that it completed */
   uint64_t rejected_from, rejected_to; /* its latest run of rejected calls, or 0 */
   bool left;                           /* it has destroyed the communicator */
+  bool shrunk; /* it did so after flocc_shrink had given it a new one */
+  bool waiting; /* it is stalled in a wait, and has lately looked for the reason */
 };
+
+#define WATCH_INTERVAL (25 * MILLISECOND)
 
 enum alarm { ALARM_NONE, ALARM_WRITING, ALARM_RAISED };
 
@@ -35,22 +42,23 @@ struct seat {
   /* Written by the owner on every call, and read by others only when they have stalled. */
   alignas(2 * CACHE_LINE) _Atomic uint64_t entered_number;
   _Atomic uint64_t entered_count, entered_shape, completed, rejected_from, rejected_to;
-  _Atomic bool left;
+  _Atomic int64_t watched_at; /* when a stalled wait last looked for the reason */
+  _Atomic bool left, shrunk;
 
   /* Seldom written. */
   alignas(2 * CACHE_LINE) _Atomic uint32_t alarm; /* enum alarm; the first notice stays */
-  _Atomic bool abandoned;     /* it gave up in mid-call, so its buffers may have changed */
+  _Atomic uint64_t abandoned; /* the round in which it gave up a call that exposed its buffers */
   _Atomic uint64_t staging;   /* the offset of its staging memory; 0 until it needs some */
   _Atomic uint64_t next_seat; /* the offset of the owner's next seat, or 0 */
   uint64_t comm_id;
-  int32_t rank, size; /* in the communicator */
-  /* A bit for each host index that may still touch this seat; each member clears its own. */
-  _Atomic uint64_t users[HOST_RANK_LIMIT / 64];
+  int32_t rank, size;                              /* in the communicator */
+  _Atomic uint64_t departed[HOST_RANK_LIMIT / 64]; /* by host index: done with this seat */
   struct notice notice;
 
   /* The owner's own. */
   struct seat *next;
   struct extent extent, staging_extent;
+  uint64_t users[HOST_RANK_LIMIT / 64]; /* by host index: may touch this seat */
 
   struct slot slots[2];
   struct slot release; /* on a tree, what a parent passes down */
@@ -63,6 +71,8 @@ void seat_retire(struct host *host, struct seat *seat);
 void seats_reclaim(struct host *host);
 
 struct standing seat_standing(const struct seat *seat);
+/* The owner had that call rejected for its arguments. */
+void seat_reject(struct seat *seat, uint64_t number);
 /* Any thread of any member. Does nothing if the seat has a notice already. */
 void seat_notify(struct seat *seat, const struct notice *notice);
 

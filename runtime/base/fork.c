@@ -7,11 +7,11 @@
 
 enum { TRACKED_LIMIT = 1 << 20 }; /* the kernel's default ceiling for descriptors */
 
-/* The library's only mutable global: a fork handler gets no argument. */
+/* The library's only mutable globals: a fork handler gets no argument. */
+unsigned fork_generation;
 static struct {
   pthread_once_t once;
   pthread_mutex_t lock;
-  unsigned generation;
   int end;
   uint8_t tracked[TRACKED_LIMIT / 8];
 } forks = {.once = PTHREAD_ONCE_INIT, .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -32,7 +32,7 @@ static void enter_child(void) {
       forget_and_close(fd);
     }
   }
-  forks.generation++;
+  fork_generation++;
   unlock();
 }
 
@@ -58,9 +58,4 @@ void fd_close(int *fd) {
     *fd = -1;
     errno = number;
   }
-}
-
-unsigned fork_generation(void) {
-  pthread_once(&forks.once, install);
-  return forks.generation;
 }

@@ -49,6 +49,12 @@ static inline bool signature_equal(const struct signature *a, const struct signa
   return ((a->number ^ b->number) | (a->count ^ b->count) | (a->shape ^ b->shape)) == 0;
 }
 
+/* For the kinds up to COLLECTIVE_SCATTER. */
+static inline bool collective_reduces(enum collective kind) {
+  return kind == COLLECTIVE_ALLREDUCE || kind == COLLECTIVE_REDUCE || kind == COLLECTIVE_SCAN ||
+         kind == COLLECTIVE_EXSCAN || kind == COLLECTIVE_REDUCE_SCATTER;
+}
+
 /* "allreduce"; any value is safe. */
 const char *collective_name(enum collective collective);
 

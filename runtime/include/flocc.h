@@ -184,7 +184,7 @@ flocc_status flocc_set_wait_hook(flocc_comm *comm, flocc_wait_hook_fn hook, void
 /* ---- Arena memory ---- */
 
 /* Collective; sizes may differ. Zeroed, page-aligned memory that large collectives read where it
- * lies, on any communicator. */
+ * lies, on any communicator. If one rank is short of memory, all fail, and comm goes on. */
 flocc_status flocc_alloc(flocc_comm *comm, size_t bytes, void **buffer);
 /* Local. A buffer outlives failure and flocc_destroy. NULL is allowed. */
 flocc_status flocc_free(void *buffer);

@@ -1,0 +1,83 @@
+/* Phases that reduce, always over the members in rank order. */
+#include "shm/phases.h"
+
+/* Reduces into the caller's output. */
+static void reduce_out(const struct group *group, enum reduce_stage stage, char *to, char *mirror,
+                       const void *const *sources, int n, size_t bytes) {
+  const struct reducer *reducer = &group->run.call->reducer;
+  if (!group->run.stream) {
+    reduce(reducer, stage, to, mirror, sources, n, bytes);
+    return;
+  }
+  struct reducer streaming = *reducer;
+  streaming.stream = true;
+  reduce(&streaming, stage, to, mirror, sources, n, bytes);
+}
+
+void reduce_alone(struct group *group) {
+  const struct call *call = group->run.call;
+  if (call->kind != COLLECTIVE_EXSCAN && call->own_bytes > 0) {
+    const bool has_blocks = call->kind == COLLECTIVE_REDUCE_SCATTER;
+    const void *source = call->send + (has_blocks ? block_offset(&call->send_blocks, 0) : 0);
+    reduce_out(group, REDUCE_WHOLE, call->recv, NULL, &source, 1, call->own_bytes);
+  }
+}
+
+/* How many of the first members this one's result is made of. */
+static int contributors(const struct group *group) {
+  switch (group->run.call->kind) {
+    case COLLECTIVE_REDUCE:
+      return is_root(group) ? group->size : 0;
+    case COLLECTIVE_SCAN:
+      return group->index + 1;
+    case COLLECTIVE_EXSCAN:
+      return group->index;
+    default:
+      return group->size;
+  }
+}
+
+void reduce_all(struct group *group) {
+  const struct run *run = &group->run;
+  const size_t bytes = chunk_of(run, run->end);
+  const int n = contributors(group);
+  const void *sources[HOST_RANK_LIMIT];
+  for (int m = 0; m < n; m++) {
+    sources[m] = input_of(group, m, run->start, 0, bytes);
+  }
+  if (n > 0) {
+    reduce_out(group, REDUCE_WHOLE, run->call->recv + run->start, NULL, sources, n, bytes);
+  }
+}
+
+void deliver_own_cell(struct group *group, enum reduce_stage stage, const void *const *sources,
+                      int n, size_t source_bytes) {
+  const struct run *run = &group->run;
+  const struct call *call = run->call;
+  if (call->kind == COLLECTIVE_REDUCE_SCATTER) {
+    reduce_out(group, stage, call->recv + run->start, NULL, sources, n, source_bytes);
+  } else if (call->kind == COLLECTIVE_REDUCE && !is_root(group)) {
+    reduce(&call->reducer, stage, outbox(group), NULL, sources, n, source_bytes);
+  } else {
+    char *to = call->recv + cell_of(run, &run->recv_blocks, group->index).offset;
+    if (run->offers & OFFER_RECV) { /* the others are about to read it: keep it in the cache */
+      reduce(&call->reducer, stage, to, NULL, sources, n, source_bytes);
+    } else {
+      char *mirror = call->kind == COLLECTIVE_ALLREDUCE ? outbox(group) : NULL;
+      reduce_out(group, stage, to, mirror, sources, n, source_bytes);
+    }
+  }
+}
+
+void reduce_own_cell(struct group *group) {
+  const struct run *run = &group->run;
+  const struct span cell = cell_of(run, &run->send_blocks, group->index);
+  if (cell.bytes == 0) {
+    return;
+  }
+  const void *sources[HOST_RANK_LIMIT];
+  for (int m = 0; m < group->size; m++) {
+    sources[m] = input_of(group, m, cell.offset, lane_offset(run, m, group->index), cell.bytes);
+  }
+  deliver_own_cell(group, REDUCE_WHOLE, sources, group->size, cell.bytes);
+}

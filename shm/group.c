@@ -1,0 +1,103 @@
+#include "shm/group.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Unless every member is confined to a node, all count as being on one. */
+static void sort_by_node(struct group *group) {
+  int numbers[HOST_RANK_LIMIT];
+  bool known = true;
+  for (int m = 0; m < group->size; m++) {
+    numbers[m] = group->host->peers[group->members[m].host_index].numa_node;
+    known &= numbers[m] >= 0;
+  }
+  struct nodes *nodes = &group->nodes;
+  bool sorted[HOST_RANK_LIMIT] = {false};
+  int filled = 0;
+  for (int first = 0; first < group->size; first++) {
+    if (sorted[first]) {
+      continue;
+    }
+    for (int m = first; m < group->size; m++) {
+      if (!known || numbers[m] == numbers[first]) {
+        sorted[m] = true;
+        group->members[m].node = (uint8_t)nodes->count;
+        group->members[m].place = (uint8_t)(filled - nodes->first[nodes->count]);
+        nodes->members[filled++] = m;
+      }
+    }
+    nodes->first[++nodes->count] = filled;
+  }
+}
+
+flocc_status group_open(struct group *group, struct host *host, const struct kernels *kernels,
+                        struct seat *seat, const struct group_entry *entries, int size) {
+  *group = (struct group){.host = host, .kernels = kernels, .seat = seat};
+  group->box_bytes = round_down(host->settings->shm.staging_size / 2, PAGE);
+  group->members = calloc((size_t)size, sizeof *group->members);
+  group->nodes.first = calloc(2 * (size_t)size + 1, sizeof(int));
+  if (!group->members || !group->nodes.first) {
+    return error_system(ENOMEM, "cannot allocate a group of %d ranks", size);
+  }
+  group->nodes.members = group->nodes.first + size + 1;
+
+  memset(seat->users, 0, sizeof seat->users);
+  for (int m = 0; m < size; m++) {
+    seat->users[entries[m].host_index / 64] |= UINT64_C(1) << entries[m].host_index % 64;
+  }
+  for (; group->size < size; group->size++) {
+    const struct group_entry *entry = &entries[group->size];
+    struct member *member = &group->members[group->size];
+    member->rank = entry->rank;
+    member->host_index = (uint8_t)entry->host_index;
+    member->bell = host_bell(host, entry->host_index);
+    member->seat = arena_at(host->arena, entry->seat);
+    if (!member->seat) {
+      return error_last()->status;
+    }
+    if (entry->host_index == host->index) {
+      group->index = group->size;
+    }
+  }
+  sort_by_node(group);
+  const struct member *self = &group->members[group->index];
+  group->tree = tree_around(&group->nodes, self->node, self->place);
+  return FLOCC_OK;
+}
+
+flocc_status group_reserve_staging(struct group *group) {
+  struct extent *extent = &group->seat->staging_extent;
+  if (group->size > 1 && !extent->address) {
+    TRY(arena_reserve(group->host->arena, 2 * group->box_bytes, &group->host->placement, extent));
+    atomic_store(&group->seat->staging, extent->offset);
+  }
+  return FLOCC_OK;
+}
+
+void group_abandon(struct group *group) {
+  if (group->run.state != RUN_IDLE && group->run.offers) {
+    atomic_store(&group->seat->abandoned, group->round);
+  }
+  group->run.state = RUN_IDLE;
+}
+
+void group_notify(const struct group *group, const struct notice *notice) {
+  for (int m = 0; m < group->size; m++) {
+    seat_notify(group->members[m].seat, notice);
+  }
+  bell_fence();
+  for (int m = 0; m < group->size; m++) {
+    bell_ring(group->members[m].bell);
+  }
+}
+
+void group_close(struct group *group) {
+  for (int m = 0; m < group->size; m++) {
+    const int index = group->host->index;
+    atomic_fetch_or(&group->members[m].seat->departed[index / 64], UINT64_C(1) << index % 64);
+  }
+  free(group->members);
+  free(group->nodes.first);
+  *group = (struct group){0};
+}

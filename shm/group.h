@@ -1,0 +1,94 @@
+/* The members of one communicator that share a host, counted from 0 in rank order. */
+#pragma once
+
+#include "runtime/base/call.h"
+#include "shm/kernels/reduce.h"
+#include "shm/seat.h"
+#include "shm/tree.h"
+
+enum { FLAT_LIMIT = 8 }; /* a larger group meets on a tree */
+
+struct member {
+  struct seat *seat;
+  struct bell *bell;
+  char *staging;
+  /* Its buffers in the running call, where it has exposed them: see shm/expose.h. */
+  const char *send, *recv;
+  uint64_t foreign_send;
+  int rank;                        /* in the communicator */
+  uint8_t host_index, node, place; /* place: among the members of its node */
+};
+
+struct group;
+/* One member's work on the current chunk between two rounds. */
+typedef void phase_fn(struct group *group);
+
+/* The running collective. Every chunk goes through the same phases, with a round between each two;
+ * a chunk's first phase directly follows the last of the chunk before. */
+struct run {
+  const struct call *call;
+  phase_fn *const *phases; /* ends with NULL */
+  phase_fn *const *next;
+  size_t lane;  /* the bytes of one block that a chunk covers */
+  size_t start; /* of the current chunk within each block */
+  size_t end;   /* the largest block */
+  size_t limit; /* of the buffers, where equal blocks would reach past it */
+  struct blocks send_blocks, recv_blocks;
+  enum box { BOX_TINY, BOX_SLOT, BOX_STAGING } box;
+  enum state {
+    RUN_IDLE,
+    RUN_WARMING,
+    RUN_OPENING,
+    RUN_WORKING,
+    RUN_CLOSING,
+    RUN_STUCK,
+    RUN_BROKEN
+  } state;
+  unsigned offers; /* enum offer: what this member exposes */
+  bool exposed;    /* some member exposes something */
+  bool stream;     /* write the output past the cache */
+  bool folds;      /* the tree reduces the call on its way up */
+};
+
+struct group {
+  int index, size;
+  uint64_t round; /* the latest that this member has entered */
+  int arrived;    /* how far its wait has come in that round */
+  struct member *members;
+  struct seat *seat;
+  struct run run;
+
+  struct host *host;
+  const struct kernels *kernels;
+  size_t box_bytes; /* half of the staging memory */
+  bool staged;      /* every member's staging memory is mapped */
+  bool single_copy; /* every member can read the others' processes */
+  struct nodes nodes;
+  struct tree tree;
+  uint64_t far_bytes; /* payload read from other NUMA nodes, so far */
+};
+
+struct group_entry {
+  int rank; /* in the communicator */
+  int host_index;
+  uint64_t seat; /* the offset */
+};
+
+/* `seat` is this rank's own, and is among the entries. */
+flocc_status group_open(struct group *group, struct host *host, const struct kernels *kernels,
+                        struct seat *seat, const struct group_entry *entries, int size);
+/* Reserves this member's staging memory now, where shm_start would wait for a call that needs it.
+ */
+flocc_status group_reserve_staging(struct group *group);
+/* Gives up the running collective, if any. Must precede the return of a failed call. */
+void group_abandon(struct group *group);
+/* Puts the notice in every member's seat, and wakes them. Any thread. */
+void group_notify(const struct group *group, const struct notice *notice);
+/* Touches no seat afterwards. The caller then retires its own. Safe on a zeroed group. */
+void group_close(struct group *group);
+
+static inline void group_count_read(struct group *group, int member, size_t bytes) {
+  if (group->nodes.count > 1 && group->members[member].node != group->members[group->index].node) {
+    group->far_bytes += bytes;
+  }
+}

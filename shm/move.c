@@ -1,0 +1,142 @@
+/* Phases that only move bytes. */
+#include "shm/phases.h"
+
+void do_nothing(struct group *group) { (void)group; }
+
+static void copy_input(struct group *group, int member, char *to, size_t offset, size_t staged,
+                       size_t bytes) {
+  if (group->run.exposed && group->members[member].foreign_send) {
+    group_count_read(group, member, bytes);
+    expose_read(group, member, to, offset, bytes);
+  } else {
+    copy_out(group, to, input_of(group, member, offset, staged, bytes), bytes);
+  }
+}
+
+void copy_alone(struct group *group) {
+  const struct call *call = group->run.call;
+  const bool sends_blocks = call->kind == COLLECTIVE_ALLTOALL || call->kind == COLLECTIVE_SCATTER;
+  const size_t bytes =
+      call->kind == COLLECTIVE_ALLTOALL ? block_bytes(&call->send_blocks, 0) : call->own_bytes;
+  if (bytes > 0) {
+    copy_out(
+        group,
+        call->recv + (call->kind == COLLECTIVE_SCATTER ? 0 : block_offset(&call->recv_blocks, 0)),
+        call->send + (sends_blocks ? block_offset(&call->send_blocks, 0) : 0), bytes);
+  }
+}
+
+static bool has_readers(const struct group *group) {
+  switch (group->run.call->kind) {
+    case COLLECTIVE_BROADCAST:
+      return is_root(group);
+    case COLLECTIVE_GATHER:
+    case COLLECTIVE_REDUCE:
+      return !is_root(group);
+    case COLLECTIVE_SCAN:
+    case COLLECTIVE_EXSCAN:
+      return group->index < group->size - 1;
+    default:
+      return true;
+  }
+}
+
+void put_block(struct group *group) {
+  const struct run *run = &group->run;
+  const size_t bytes = chunk_of(run, run->call->own_bytes);
+  if (bytes > 0 && stages_send(run) && has_readers(group)) {
+    memcpy(outbox(group), run->call->send + run->start, bytes);
+  }
+}
+
+void take_broadcast(struct group *group) {
+  const struct run *run = &group->run;
+  if (!is_root(group)) {
+    copy_input(group, run->call->root, run->call->recv + run->start, run->start, 0,
+               chunk_of(run, run->end));
+  }
+}
+
+void fetch_cell(struct group *group, int member, char *to, struct span cell, bool output) {
+  const struct run *run = &group->run;
+  const char *from = NULL;
+  if (!collective_reduces(run->call->kind)) {
+    if (output) {
+      copy_input(group, member, to, run->start, 0, cell.bytes);
+      return;
+    }
+    from = input_of(group, member, run->start, 0, cell.bytes);
+  } else if (member == group->index) {
+    from = run->call->recv + cell.offset;
+  } else {
+    const char *exposed = run->exposed ? group->members[member].recv : NULL;
+    from = exposed ? exposed + cell.offset : inbox(group, member);
+    group_count_read(group, member, cell.bytes);
+  }
+  if (output) {
+    copy_out(group, to, from, cell.bytes);
+  } else {
+    memcpy(to, from, cell.bytes);
+  }
+}
+
+/* Each member starts with another neighbour, so that they do not all read one cache at once. */
+static int member_after(const struct group *group, int distance) {
+  const int member = group->index + distance;
+  return member < group->size ? member : member - group->size;
+}
+
+void take_blocks(struct group *group) {
+  const struct run *run = &group->run;
+  const enum collective kind = run->call->kind;
+  if ((kind == COLLECTIVE_GATHER || kind == COLLECTIVE_REDUCE) && !is_root(group)) {
+    return;
+  }
+  for (int distance = 0; distance < group->size; distance++) {
+    const int member = member_after(group, distance);
+    const struct span cell = cell_of(run, &run->recv_blocks, member);
+    if (cell.bytes > 0) {
+      fetch_cell(group, member, run->call->recv + cell.offset, cell, true);
+    }
+  }
+}
+
+void put_lanes(struct group *group) {
+  const struct run *run = &group->run;
+  if (!stages_send(run) || (run->call->kind == COLLECTIVE_SCATTER && !is_root(group))) {
+    return;
+  }
+  char *box = outbox(group);
+  for (int distance = 1; distance < group->size; distance++) {
+    const int reader = member_after(group, distance);
+    const struct span cell = cell_of(run, &run->send_blocks, reader);
+    if (cell.bytes > 0) {
+      memcpy(box + lane_offset(run, group->index, reader), run->call->send + cell.offset,
+             cell.bytes);
+    }
+  }
+}
+
+/* An exposed sender has equal blocks, so this member's own layout also describes the sender's. */
+static void take_lane(struct group *group, int writer, struct span into) {
+  const struct run *run = &group->run;
+  if (into.bytes > 0) {
+    const bool known = writer == group->index || !run->call->uneven;
+    copy_input(group, writer, run->call->recv + into.offset,
+               known ? block_offset(&run->send_blocks, group->index) + run->start : 0,
+               lane_offset(run, writer, group->index), into.bytes);
+  }
+}
+
+void take_lanes(struct group *group) {
+  const struct run *run = &group->run;
+  if (run->call->kind == COLLECTIVE_SCATTER) {
+    take_lane(group, run->call->root,
+              (struct span){run->start, chunk_of(run, run->call->own_bytes)});
+    return;
+  }
+  for (int distance = 0; distance < group->size; distance++) {
+    const int writer = member_after(group, distance);
+    take_lane(group, writer, cell_of(run, &run->recv_blocks, writer));
+  }
+}

@@ -1,0 +1,77 @@
+/* The phases that the collectives are made of, and the geometry they share. A "cell" is the current
+ * chunk of one member's block; allreduce and reduce cut their buffer into a block for each member.
+ */
+#pragma once
+
+#include "shm/expose.h"
+#include "shm/round.h"
+
+/* move.c: one copy for every reader, or a lane for each. */
+phase_fn do_nothing, copy_alone, put_block, take_broadcast, take_blocks, put_lanes, take_lanes;
+/* combine.c */
+phase_fn reduce_alone, reduce_all, reduce_own_cell;
+/* numa.c: the same by way of a relay on each node, so that a byte crosses to a node once. */
+phase_fn put_cells, reduce_on_node, reduce_across_nodes, relay_cells, take_relayed;
+/* round.c */
+phase_fn take_folded;
+
+/* Writes a member's own cell of a reduction to wherever the collective needs it. */
+void deliver_own_cell(struct group *group, enum reduce_stage stage, const void *const *sources,
+                      int n, size_t source_bytes);
+
+struct span {
+  size_t offset, bytes;
+};
+
+/* The current chunk of a block of that length. */
+static inline size_t chunk_of(const struct run *run, size_t block) {
+  return block > run->start ? size_min(block - run->start, run->lane) : 0;
+}
+
+static inline struct span cell_of(const struct run *run, const struct blocks *blocks, int member) {
+  const size_t offset = block_offset(blocks, member);
+  const size_t room = offset < run->limit ? run->limit - offset : 0;
+  return (struct span){offset + run->start,
+                       chunk_of(run, size_min(block_bytes(blocks, member), room))};
+}
+
+/* Where the writer puts its lane for the reader. It needs none for itself. */
+static inline size_t lane_offset(const struct run *run, int writer, int reader) {
+  return (size_t)(reader - (reader > writer)) * run->lane;
+}
+
+static inline bool is_root(const struct group *group) {
+  return group->index == group->run.call->root;
+}
+
+static inline bool stages_send(const struct run *run) {
+  return !(run->offers & (OFFER_SEND | OFFER_FOREIGN_SEND));
+}
+
+/* Bytes of a member's send buffer: at `offset` in it if it is exposed, else `staged` into its box.
+ */
+static inline const char *input_of(struct group *group, int member, size_t offset, size_t staged,
+                                   size_t bytes) {
+  if (member == group->index) {
+    return group->run.call->send + offset;
+  }
+  group_count_read(group, member, bytes);
+  const char *exposed = group->run.exposed ? group->members[member].send : NULL;
+  return exposed ? exposed + offset : inbox(group, member) + staged;
+}
+
+/* Copies into the caller's output. */
+static inline void copy_out(const struct group *group, char *to, const char *from, size_t bytes) {
+  if (to == from) {
+    return;
+  }
+  if (group->run.stream) {
+    group->kernels->copy_stream(to, from, bytes);
+  } else {
+    memcpy(to, from, bytes);
+  }
+}
+
+/* Copies the member's cell of an allgather, or of an allreduce's result, which it has put in its
+ * box or exposed. */
+void fetch_cell(struct group *group, int member, char *to, struct span cell, bool output);

@@ -1,0 +1,172 @@
+#include "shm/plan.h"
+
+#include <stdlib.h>
+
+#include "shm/phases.h"
+static size_t knob(const char *name, size_t fallback) {
+  const char *v = getenv(name);
+  return v ? strtoull(v, NULL, 0) : fallback;
+}
+
+#define PHASES(name, ...) static phase_fn *const name[] = {__VA_ARGS__, NULL}
+
+PHASES(only_copy, copy_alone);
+PHASES(only_reduce, reduce_alone);
+PHASES(meet, do_nothing, do_nothing);
+PHASES(fold, do_nothing, take_folded);
+PHASES(exchange, put_block, reduce_all);
+PHASES(broadcast, put_block, take_broadcast);
+PHASES(gather, put_block, take_blocks);
+PHASES(gather_by_node, put_block, relay_cells, take_relayed);
+PHASES(scatter, put_lanes, take_lanes);
+PHASES(reduce_scatter, put_lanes, reduce_own_cell);
+PHASES(reduce_scatter_by_node, put_cells, reduce_on_node, reduce_across_nodes);
+PHASES(slices, put_lanes, reduce_own_cell, take_blocks);
+PHASES(reduce_by_node, put_cells, reduce_on_node, reduce_across_nodes, take_blocks);
+PHASES(allreduce_by_node, put_cells, reduce_on_node, reduce_across_nodes, relay_cells,
+       take_relayed);
+
+/* What a choice of phases asks of the box and allows of the buffers. */
+struct shape {
+  phase_fn *const *phases;
+  size_t lanes; /* that a box must hold */
+  unsigned offers;
+};
+
+/* A round is worth about this many bytes read from a peer: far more when it takes a turn of the
+ * scheduler. */
+static size_t round_cost(const struct group *group) {
+  return group->host->crowded ? 128 * KIB : 8 * KIB;
+}
+
+/* Relays cost two more rounds, and pay once they save more than that. */
+static bool by_node(const struct group *group, size_t total) {
+  return group->nodes.count > 1 && group->size > group->nodes.count && total >= 32 * KIB;
+}
+
+static size_t widening(const struct reducer *reducer) {
+  return reducer->partial_size / reducer->element_size;
+}
+
+static size_t aligned_unit(const struct call *call) {
+  const size_t element = collective_reduces(call->kind) ? call->reducer.element_size : 1;
+  const size_t shared_factor = size_min(element & -element, CACHE_LINE);
+  const size_t common_multiple = element / shared_factor * CACHE_LINE;
+  return common_multiple <= USER_OP_SIZE_LIMIT ? common_multiple : element;
+}
+
+static struct shape shape_reduction(const struct group *group, const struct call *call,
+                                    enum algorithm algorithm, struct run *run) {
+  const size_t n = (size_t)group->size;
+  const struct reducer *reducer = &call->reducer;
+  if (algorithm == ALGORITHM_AUTO && n > FLAT_LIMIT && !reducer->ordered &&
+      call->bytes * widening(reducer) <= SLOT_PAYLOAD / 4) {
+    run->folds = true;
+    return (struct shape){fold, widening(reducer), 0};
+  }
+  if (algorithm == ALGORITHM_AUTO
+          ? call->bytes <= round_cost(group) && call->bytes * (n - 1) <= round_cost(group)
+          : algorithm == ALGORITHM_EXCHANGE) {
+    return (struct shape){exchange, 1, 0};
+  }
+  run->end = round_up(divide_up(call->bytes, n), aligned_unit(call));
+  run->limit = call->bytes;
+  run->send_blocks = run->recv_blocks = (struct blocks){.scale = run->end};
+  const bool all = call->kind == COLLECTIVE_ALLREDUCE;
+  const unsigned offers = all ? OFFER_SEND | OFFER_RECV : OFFER_SEND;
+  if (!reducer->ordered && by_node(group, call->bytes)) {
+    return (struct shape){all ? allreduce_by_node : reduce_by_node, n * widening(reducer), offers};
+  }
+  return (struct shape){slices, n - 1, offers};
+}
+
+static struct shape shape_call(const struct group *group, const struct call *call,
+                               enum algorithm algorithm, struct run *run) {
+  const size_t n = (size_t)group->size;
+  const unsigned any_send = OFFER_SEND | OFFER_FOREIGN_SEND;
+  /* A reader finds its block in a peer's buffer only if blocks are equal. */
+  const unsigned by_block = call->uneven ? 0 : any_send;
+  switch (call->kind) {
+    case COLLECTIVE_ALLREDUCE:
+    case COLLECTIVE_REDUCE:
+      return shape_reduction(group, call, algorithm, run);
+    case COLLECTIVE_SCAN:
+    case COLLECTIVE_EXSCAN:
+      return (struct shape){exchange, 1, call->send == call->recv ? 0 : OFFER_SEND};
+    case COLLECTIVE_BROADCAST:
+      return (struct shape){broadcast, 1, call->root == group->index ? any_send : 0};
+    case COLLECTIVE_ALLGATHER:
+      return by_node(group, call->bytes * n) ? (struct shape){gather_by_node, n, OFFER_SEND}
+                                             : (struct shape){gather, 1, any_send};
+    case COLLECTIVE_GATHER:
+      return (struct shape){gather, 1, call->root == group->index ? 0 : any_send};
+    case COLLECTIVE_REDUCE_SCATTER:
+      return !call->reducer.ordered && by_node(group, call->bytes * n)
+                 ? (struct shape){reduce_scatter_by_node, n * widening(&call->reducer),
+                                  by_block & OFFER_SEND}
+                 : (struct shape){reduce_scatter, n - 1, by_block & OFFER_SEND};
+    case COLLECTIVE_ALLTOALL:
+      return (struct shape){scatter, n - 1, call->send == call->recv ? 0 : by_block};
+    default:
+      return (struct shape){scatter, n - 1, call->root == group->index ? by_block : 0};
+  }
+}
+
+/* A box that stays in a core's cache beside the caller's data, cut so that chunks come out even. */
+static size_t choose_lane(const struct group *group, const struct call *call, size_t block,
+                          size_t lanes, size_t chunk_size) {
+  const size_t unit = aligned_unit(call);
+  size_t lane = chunk_size / lanes;
+  if (chunk_size == 0) {
+    lane = group->host->crowded
+               ? SIZE_MAX
+               : size_max(knob("K_CHUNK", group->host->caches.core / 4) / lanes, PAGE);
+  }
+  lane = size_max(round_down(size_min(lane, group->box_bytes / lanes), unit), unit);
+  return block <= lane ? block : round_up(divide_up(block, divide_up(block, lane)), unit);
+}
+
+/* What all members read and write in a call, roughly. */
+static size_t working_set(const struct group *group, const struct call *call) {
+  const size_t blocks = call->kind >= COLLECTIVE_ALLGATHER ? (size_t)group->size : 1;
+  return call->bytes * blocks * (size_t)group->size * (call->send == call->recv ? 1 : 2);
+}
+
+unsigned plan_run(const struct group *group, const struct call *call, struct run *run) {
+  *run = (struct run){.call = call, .lane = call->bytes, .end = call->bytes, .limit = SIZE_MAX};
+  if (call->bytes == 0) {
+    run->phases = meet;
+    return 0;
+  }
+  if (group->size == 1) {
+    run->phases = collective_reduces(call->kind) ? only_reduce : only_copy;
+    return 0;
+  }
+  run->send_blocks = call->send_blocks;
+  run->recv_blocks = call->recv_blocks;
+
+  const struct settings *settings = group->host->settings;
+  const struct rule *rule =
+      settings_rule(settings, call->kind, call->bytes, group->seat->size, false);
+  const enum algorithm algorithm = rule ? rule->algorithm : ALGORITHM_AUTO;
+  const size_t chunk_size = rule && rule->chunk_size ? rule->chunk_size : settings->shm.chunk_size;
+  const struct shape shape = shape_call(group, call, algorithm, run);
+  run->phases = shape.phases;
+  run->lane = run->end;
+  if (run->end <= SLOT_PAYLOAD && run->end * shape.lanes <= SLOT_PAYLOAD) {
+    run->box = run->end * shape.lanes <= SLOT_INLINE ? BOX_TINY : BOX_SLOT;
+    return 0;
+  }
+  run->box = BOX_STAGING;
+  run->lane = choose_lane(group, call, run->end, shape.lanes, chunk_size);
+  run->stream = working_set(group, call) > knob("K_STREAM", group->host->caches.shared);
+
+  if (algorithm == ALGORITHM_DIRECT) {
+    return shape.offers;
+  }
+  const bool single_copy = algorithm == ALGORITHM_AUTO && call->bytes >= knob("K_CMA", SIZE_MAX);
+  return shape.offers &
+         ((call->bytes >= knob("K_ARENA", group->host->caches.core / 4) ? OFFER_SEND | OFFER_RECV
+                                                                        : 0) |
+          (single_copy ? OFFER_FOREIGN_SEND : 0));
+}

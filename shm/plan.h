@@ -1,0 +1,8 @@
+/* Chooses how a call runs. */
+#pragma once
+
+#include "shm/group.h"
+
+/* Fills in the run's phases and geometry, which depend only on what all members agree on. Returns
+ * the offers (enum offer) that this member may make, if the run stages. */
+unsigned plan_run(const struct group *group, const struct call *call, struct run *run);

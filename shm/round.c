@@ -1,0 +1,94 @@
+/* A round on the tree: flags go up to the root, and its release comes back down. Release and
+ * acquire chain along the way, so afterwards every member may read every box, as after a flat
+ * round. */
+#include "shm/round.h"
+
+#include "shm/phases.h"
+
+enum step round_mismatch(const struct group *group, int member) {
+  signature_mismatch(group->members[group->index].rank, &group->run.call->signature,
+                     group->members[member].rank, &slot_of(group, member, group->round)->signature);
+  return STEP_FAILED;
+}
+
+/* One release slot is enough: it is written again only after the children's next flags. */
+static char *release_box(const struct group *group, int member) {
+  struct slot *release = &group->members[member].seat->release;
+  return group->run.box == BOX_TINY ? release->tiny : release->payload;
+}
+
+/* Reduces this member's subtree: to a partial result in its box, or at the root to the result. */
+static void fold(struct group *group) {
+  const struct call *call = group->run.call;
+  const struct reducer *reducer = &call->reducer;
+  const struct tree *tree = &group->tree;
+  const size_t partial_bytes = call->bytes / reducer->element_size * reducer->partial_size;
+  char *own = box_of(group, group->index, group->round);
+  const void *sources[LENGTH(tree->children) + 1] = {call->send};
+  reduce(reducer, REDUCE_FIRST, own, NULL, sources, 1, call->bytes);
+
+  sources[0] = own;
+  for (int i = 0; i < tree->child_count; i++) {
+    sources[i + 1] = inbox(group, tree->children[i]);
+    group_count_read(group, tree->children[i], partial_bytes);
+  }
+  if (tree->parent < 0) {
+    reduce(reducer, REDUCE_LAST, release_box(group, group->index), NULL, sources,
+           tree->child_count + 1, partial_bytes);
+  } else if (tree->child_count > 0) {
+    reduce(reducer, REDUCE_MIDDLE, own, NULL, sources, tree->child_count + 1, partial_bytes);
+  }
+}
+
+static void pass_up(struct group *group) {
+  if (group->run.folds) {
+    fold(group);
+  }
+  if (group->tree.parent >= 0) {
+    slot_publish(slot_of(group, group->index, group->round), &group->run.call->signature,
+                 group->round);
+    bell_fence();
+    bell_ring(group->members[group->tree.parent].bell);
+  }
+}
+
+static void pass_down(struct group *group) {
+  const struct tree *tree = &group->tree;
+  if (group->run.folds && tree->parent >= 0) {
+    const size_t bytes = group->run.call->bytes;
+    memcpy(release_box(group, group->index), release_box(group, tree->parent), bytes);
+    group_count_read(group, tree->parent, bytes);
+  }
+  atomic_store_explicit(&group->seat->release.round, group->round, FLAG_STORE_ORDER);
+  bell_fence();
+  for (int i = 0; i < tree->child_count; i++) {
+    bell_ring(group->members[tree->children[i]].bell);
+  }
+}
+
+enum step round_step_on_tree(struct group *group) {
+  const struct tree *tree = &group->tree;
+  for (; group->arrived < tree->child_count; group->arrived++) {
+    const enum step step = member_arrived(group, tree->children[group->arrived]);
+    if (step != STEP_DONE) {
+      return step;
+    }
+  }
+  if (group->arrived == tree->child_count) {
+    pass_up(group);
+    group->arrived++;
+  }
+  if (tree->parent >= 0 && atomic_load_explicit(&group->members[tree->parent].seat->release.round,
+                                                memory_order_acquire) != group->round) {
+    return STEP_AGAIN;
+  }
+  pass_down(group);
+  return STEP_DONE;
+}
+
+void take_folded(struct group *group) {
+  const struct call *call = group->run.call;
+  if (call->kind == COLLECTIVE_ALLREDUCE || call->root == group->index) {
+    memcpy(call->recv, release_box(group, group->index), call->bytes);
+  }
+}

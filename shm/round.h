@@ -1,0 +1,96 @@
+/* A round: each member fills its box, raises its flag, and waits until all others have.
+ *
+ * A box of round r is read only between the end of round r and the reader's flag for round r+1. So
+ * once round r+1 has ended it may be written again, and two boxes a member are enough.
+ *
+ * A pair does better. Each member is the other's only reader, so it may at once write the box it
+ * has just read, whose lines are already in its cache: the two swap boxes, and flags, every round.
+ * Hence two rules for every phase: finish reading a byte of the inbox before writing that byte of
+ * the outbox, and never read back one's own box. */
+#pragma once
+
+#include <string.h>
+
+#include "runtime/base/step.h"
+#include "shm/group.h"
+
+#ifndef FLAG_STORE_ORDER /* a test weakens it, to show that ThreadSanitizer notices */
+#define FLAG_STORE_ORDER memory_order_release
+#endif
+
+static inline struct slot *slot_of(const struct group *group, int member, uint64_t round) {
+  const int odd = (int)(round & 1);
+  return group->size == 2 ? &group->members[member ^ odd].seat->slots[0]
+                          : &group->members[member].seat->slots[odd];
+}
+
+static inline char *box_of(const struct group *group, int member, uint64_t round) {
+  if (group->run.box != BOX_STAGING) {
+    struct slot *slot = slot_of(group, member, round);
+    return group->run.box == BOX_TINY ? slot->tiny : slot->payload;
+  }
+  const int odd = (int)(round & 1);
+  return group->size == 2 ? group->members[member ^ odd].staging
+                          : group->members[member].staging + (odd ? group->box_bytes : 0);
+}
+
+/* What this member writes for the coming round. */
+static inline char *outbox(const struct group *group) {
+  return box_of(group, group->index, group->round + 1);
+}
+
+/* What a member wrote for the round that has just ended. */
+static inline const char *inbox(const struct group *group, int member) {
+  return box_of(group, member, group->round);
+}
+
+static inline void slot_publish(struct slot *slot, const struct signature *signature,
+                                uint64_t round) {
+  slot->signature = *signature;
+  atomic_store_explicit(&slot->round, round, FLAG_STORE_ORDER);
+}
+
+enum step round_mismatch(const struct group *group, int member);
+
+/* Whether the member's flag is up for the current round, and for the same call. */
+static inline enum step member_arrived(const struct group *group, int member) {
+  const struct slot *slot = slot_of(group, member, group->round);
+  if (atomic_load_explicit(&slot->round, memory_order_acquire) != group->round) {
+    return STEP_AGAIN;
+  }
+  return signature_equal(&slot->signature, &group->run.call->signature)
+             ? STEP_DONE
+             : round_mismatch(group, member);
+}
+
+static inline void round_enter(struct group *group) {
+  group->round++;
+  group->arrived = 0;
+  if (group->size > FLAT_LIMIT) {
+    return; /* on a tree the flag stands for the whole subtree, and goes up later */
+  }
+  slot_publish(slot_of(group, group->index, group->round), &group->run.call->signature,
+               group->round);
+  bell_fence();
+  for (int m = 0; m < group->size; m++) {
+    if (m != group->index) {
+      bell_ring(group->members[m].bell);
+    }
+  }
+}
+
+enum step round_step_on_tree(struct group *group);
+
+static inline enum step round_step(struct group *group) {
+  if (group->size > FLAT_LIMIT) {
+    return round_step_on_tree(group);
+  }
+  for (; group->arrived < group->size; group->arrived++) {
+    const enum step step =
+        group->arrived == group->index ? STEP_DONE : member_arrived(group, group->arrived);
+    if (step != STEP_DONE) {
+      return step;
+    }
+  }
+  return STEP_DONE;
+}
