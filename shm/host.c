@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -25,6 +26,8 @@ flocc_status host_open(struct host *host, const struct settings *settings, int j
   shared->rank = self->rank;
   shared->size = job_size;
   shared->pid = getpid();
+  struct stat pids;
+  shared->pid_namespace = stat("/proc/self/ns/pid", &pids) == 0 ? pids.st_ino : 0;
   shared->probe_address = (uintptr_t)&shared->probe_value;
   shared->probe_value = hash_mix((uint64_t)clock_now(), shared->probe_address);
   self->shared = shared;

@@ -14,6 +14,7 @@ struct host_rank {
 
   alignas(CACHE_LINE) int32_t rank, size; /* in the flocc_init */
   int32_t pid;                            /* as the rank itself sees it */
+  uint64_t pid_namespace;                 /* its inode, or 0 */
   uint64_t probe_address, probe_value;    /* lets a peer check that it can read this process */
   _Atomic bool reads_peers;               /* process_vm_readv is on, and works on all of them */
   _Atomic bool finished;                  /* it has destroyed all its communicators */

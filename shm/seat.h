@@ -30,7 +30,7 @@ struct standing {
   uint64_t completed;                  /* the number of the last that it completed */
   uint64_t rejected_from, rejected_to; /* its latest run of rejected calls, or 0 */
   bool left;                           /* it has destroyed the communicator */
-  bool shrunk; /* it did so after flocc_shrink had given it a new one */
+  bool shrunk;                         /* it did so after flocc_shrink had given it a new one */
   bool waiting; /* it is stalled in a wait, and has lately looked for the reason */
 };
 

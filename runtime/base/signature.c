@@ -42,7 +42,7 @@ const char *collective_name(enum collective collective) {
 struct call_text signature_text(const struct signature *signature) {
   const enum collective collective = signature_collective(signature);
   const unsigned traits = collectives[index_of(collective)].traits;
-  const char *dtype = flocc_dtype_name((flocc_dtype)(signature->shape >> 6 & 63));
+  const char *dtype = flocc_dtype_name(signature_dtype(signature));
   const uint32_t op = (uint32_t)(signature->shape >> 32);
 
   struct call_text call = {""};

@@ -45,6 +45,10 @@ static inline enum collective signature_collective(const struct signature *signa
   return (enum collective)(signature->shape & 63);
 }
 
+static inline flocc_dtype signature_dtype(const struct signature *signature) {
+  return (flocc_dtype)(signature->shape >> 6 & 63);
+}
+
 static inline bool signature_equal(const struct signature *a, const struct signature *b) {
   return ((a->number ^ b->number) | (a->count ^ b->count) | (a->shape ^ b->shape)) == 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/algorithms/network.h"
+#include "runtime/base/fork.h"
 #include "runtime/comm/world.h"
 #include "shm/group.h"
 
@@ -18,23 +19,27 @@ struct flocc_comm {
   struct network *network;   /* NULL if all members share this host */
   struct observer *observer; /* NULL when off */
   _Atomic int queued;        /* collectives in the queue; at 0 the issuing thread owns the group */
+  bool brisk; /* on one host, spinning, and not observed: see operation_run_regular */
   struct group group;
 
   uint64_t id;  /* the same on all members, and on no other communicator of the world */
   int *members; /* by rank: its rank in the flocc_init */
   struct channel *channel;
   struct wait_hook hook;
+  uint64_t *block_sizes; /* by rank; only once the counts of a v-variant have differed */
 
   /* Under the world's lock. */
   struct flocc_request *first, *last;
   struct flocc_comm *next_busy;
   int references; /* the user's, and one for each request */
-  bool failed, destroyed;
+  bool failed;
+  int shrinks; /* attempts */
+  bool shrunk;
   struct failure failure;
 
   /* Under the world's notes_lock. */
   struct flocc_comm *next;
-  struct standing *standings; /* by rank: the latest news of members on other hosts */
+  struct news *news; /* by rank: the latest news of members on other hosts */
 };
 
 /* Local, and called without the world's lock. seats[r] is the arena offset of rank r's seat, and is
@@ -44,8 +49,26 @@ flocc_status comm_create(struct world *world, const flocc_comm *parent, uint64_t
                          const int *members, const uint64_t *seats, int size, struct seat *seat,
                          flocc_comm **comm);
 
-/* FLOCC_ERR_ARGUMENT for NULL, or in a forked child. */
-flocc_status comm_check(const flocc_comm *comm);
+/* Drops a reference; the last one frees the communicator. */
+void comm_release(flocc_comm *comm);
+
+static inline flocc_status comm_check(const flocc_comm *comm) {
+  if (!comm) {
+    return error_set(FLOCC_ERR_ARGUMENT, "the communicator is NULL");
+  }
+  if (comm->world->generation != fork_generation) {
+    return error_set(FLOCC_ERR_ARGUMENT, "a forked child cannot use its parent's communicator");
+  }
+  return FLOCC_OK;
+}
+
+/* A hint that needs no lock: whether comm_health may have something to say. */
+static inline bool comm_alarmed(const flocc_comm *comm) {
+  return atomic_load_explicit(&comm->group.seat->alarm, memory_order_acquire) != ALARM_NONE;
+}
+
+/* All zero for a rank on another host that has sent no news. */
+struct standing comm_standing(flocc_comm *comm, int rank);
 
 /* The rest need the world's lock. */
 
@@ -57,5 +80,5 @@ flocc_status comm_fail(flocc_comm *comm);
 /* FLOCC_ERR_PEER_LOST naming the rank if it has died, FLOCC_ERR_MISMATCH if it has destroyed the
  * communicator, else FLOCC_OK. Sets the error, and fails nothing. */
 flocc_status comm_check_peer(flocc_comm *comm, int rank);
-/* Appends "rank 3 (last entered call 7, barrier())". */
+/* Appends "rank 3 (last entered call 7, barrier())", after a comma if the text has begun. */
 void comm_describe_peer(flocc_comm *comm, int rank, char *text, size_t size);

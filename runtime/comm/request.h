@@ -5,7 +5,9 @@
 
 struct flocc_request;
 
-/* All are called with the world's lock. */
+enum outcome { OUTCOME_RUNNING, OUTCOME_SUCCEEDED, OUTCOME_FAILED };
+
+/* All are called with the world's lock. progress and watch may be NULL. */
 struct request_kind {
   /* STEP_FAILED fails the communicator, unless `outlives_failure`. */
   enum step (*step)(struct flocc_request *request);
@@ -29,14 +31,16 @@ struct flocc_request {
 
   /* The wait loop's own. */
   struct flocc_request *next;
-  bool queued; /* a collective, stepped in its turn by whoever makes progress */
-  bool ended, succeeded;
-  bool doomed; /* the last watch gave an error */
+  bool queued;   /* a collective, stepped in its turn by whoever makes progress */
+  bool unlocked; /* a blocking collective on one host, whose step needs no lock */
+  _Atomic enum outcome outcome;
+  int suspicions; /* watches in a row that gave an error */
+  bool asked;     /* the other hosts, where their ranks stand */
   uint64_t seen_progress;
   int64_t stalled_since, next_watch;
 };
 
-/* With the lock, as the operation starts. */
+/* As the operation starts. */
 void request_begin(struct flocc_request *request);
 /* Without the lock: waits for a request that lives on the caller's stack. */
 flocc_status request_wait(struct flocc_request *request);

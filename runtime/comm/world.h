@@ -15,18 +15,21 @@ enum fate { FATE_ALIVE, FATE_FINISHED, FATE_LOST };
 
 struct world {
   int rank, size;
-  unsigned generation; /* of fork_generation(): another value means this is a forked child */
+  unsigned generation; /* of fork_generation: another value means this is a forked child */
   const struct kernels *kernels;
   struct topology topology;
   int *clusters; /* by rank */
   struct host host;
+  struct link *network_link;
   struct net *net; /* NULL on one host */
   struct trace *trace;
   _Atomic uint8_t *fates; /* by rank: enum fate; see world_fate */
 
   /* Guards the messenger, the request queues, the host's seats and what follows. */
   pthread_mutex_t lock;
+  _Atomic int lock_waiters;
   int references;
+  int requests; /* that the user holds */
   struct messenger *messenger;
   struct flocc_comm *busy; /* the communicators with queued collectives */
   struct buffers *buffers;
@@ -52,7 +55,20 @@ flocc_status world_start(struct world *world, struct link *network);
 /* Drops the creator's reference or a communicator's. */
 void world_release(struct world *world);
 
-static inline void world_lock(struct world *world) { pthread_mutex_lock(&world->lock); }
+/* For a thread that polls. It stands back for those who wait, which a mutex alone would starve. */
+static inline bool world_try_lock(struct world *world) {
+  return atomic_load_explicit(&world->lock_waiters, memory_order_relaxed) == 0 &&
+         pthread_mutex_trylock(&world->lock) == 0;
+}
+
+static inline void world_lock(struct world *world) {
+  if (pthread_mutex_trylock(&world->lock) != 0) {
+    atomic_fetch_add(&world->lock_waiters, 1);
+    pthread_mutex_lock(&world->lock);
+    atomic_fetch_sub(&world->lock_waiters, 1);
+  }
+}
+
 static inline void world_unlock(struct world *world) { pthread_mutex_unlock(&world->lock); }
 
 static inline struct bell *world_bell(const struct world *world) {
@@ -64,4 +80,10 @@ void world_update_fates(struct world *world);
 
 static inline enum fate world_fate(const struct world *world, int rank) {
   return (enum fate)atomic_load(&world->fates[rank]);
+}
+
+/* Whether a wait begins by spinning, or must leave the core to other ranks at once. */
+static inline bool world_spins(const struct world *world) {
+  const enum waiting waiting = world->settings.runtime.waiting;
+  return waiting == WAITING_SPIN || (waiting == WAITING_AUTO && !world->topology.crowded);
 }

@@ -162,7 +162,8 @@ int flocc_size(const flocc_comm *comm);
 flocc_status flocc_split(flocc_comm *comm, int color, int key, flocc_comm **part);
 /* Called by the survivors, also after a failure: a working communicator, in the same order, without
  * the ranks that any survivor excluded or knew to be lost. A live rank that is excluded gets
- * FLOCC_ERR_ABORTED. comm can afterwards only be queried and destroyed. */
+ * FLOCC_ERR_ABORTED. comm can afterwards only be queried and destroyed; after a shrink that
+ * failed, all survivors may try again. */
 flocc_status flocc_shrink(flocc_comm *comm, const int *excluded, int count, flocc_comm **rest);
 /* Fails the communicator with FLOCC_ERR_ABORTED on all ranks, releasing their waits. Any thread. */
 flocc_status flocc_abort(flocc_comm *comm);

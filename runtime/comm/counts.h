@@ -1,0 +1,18 @@
+/* Checks that the sender and the receiver of every block of a v-variant agree on its size. Each
+ * rank adds a hash of every block it sends and subtracts one of every block it expects; over all
+ * ranks that comes to 0. Only if it does not are the counts themselves exchanged, to name the pair.
+ */
+#pragma once
+
+#include "runtime/comm/comm.h"
+
+struct tally {
+  uint64_t balance, largest_block;
+};
+
+/* The allreduce that sums the ranks' tallies in place. */
+struct call counts_tally(const flocc_comm *comm, const struct call *call, struct tally *tally);
+/* The alltoall that tells each rank what the others send it; `sizes` has an entry for each rank. */
+struct call counts_exchange(const flocc_comm *comm, const struct call *call, uint64_t *sizes);
+/* FLOCC_ERR_MISMATCH if this rank expects something else. */
+flocc_status counts_compare(const flocc_comm *comm, const struct call *call, const uint64_t *sizes);

@@ -1,0 +1,190 @@
+#include "runtime/comm/notes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum note_kind { NOTE_QUESTION, NOTE_STANDING, NOTE_NOTICE };
+enum { FLAG_LEFT = 1, FLAG_SHRUNK = 2, FLAG_WAITING = 4 };
+
+/* On the wire; the text is sent only as far as it goes. */
+struct note {
+  uint64_t comm_id;
+  uint32_t kind, rank, flags, status;
+  struct signature entered;
+  uint64_t completed, rejected_from, rejected_to;
+  char text[ERROR_TEXT_SIZE];
+};
+_Static_assert(sizeof(struct note) <= NET_NOTE_LIMIT, "a note must fit");
+
+/* A member of a shrunken communicator may fail or leave before this rank has made it. */
+enum { UNCLAIMED_LIMIT = 256 };
+struct unclaimed_notes {
+  size_t count;
+  struct note notes[UNCLAIMED_LIMIT];
+};
+
+static void send_note(const flocc_comm *comm, int job_rank, struct note *note) {
+  note->comm_id = comm->id;
+  note->rank = (uint32_t)comm->rank;
+  if (comm->network && comm->world->net) {
+    net_tell(comm->world->net, job_rank, note, offsetof(struct note, text) + strlen(note->text));
+  }
+}
+
+static void send_standing(const flocc_comm *comm, int job_rank) {
+  const struct standing standing = seat_standing(comm->group.seat);
+  struct note note = {.kind = NOTE_STANDING,
+                      .flags = (standing.left ? FLAG_LEFT : 0) |
+                               (standing.shrunk ? FLAG_SHRUNK : 0) |
+                               (standing.waiting ? FLAG_WAITING : 0),
+                      .entered = standing.entered,
+                      .completed = standing.completed,
+                      .rejected_from = standing.rejected_from,
+                      .rejected_to = standing.rejected_to};
+  send_note(comm, job_rank, &note);
+}
+
+void notes_send_standing(flocc_comm *comm) { send_standing(comm, NET_EVERYONE); }
+
+void notes_send_notice(flocc_comm *comm, const struct notice *notice) {
+  struct note note = {
+      .kind = NOTE_NOTICE, .status = notice->failure.status, .completed = notice->completed};
+  memcpy(note.text, notice->failure.text, sizeof note.text);
+  send_note(comm, NET_EVERYONE, &note);
+}
+
+void notes_ask(flocc_comm *comm) {
+  pthread_mutex_lock(&comm->world->notes_lock);
+  for (int rank = 0; comm->news && rank < comm->size; rank++) {
+    comm->news[rank].fresh = comm->news[rank].standing.left;
+  }
+  pthread_mutex_unlock(&comm->world->notes_lock);
+  send_note(comm, NET_EVERYONE, &(struct note){.kind = NOTE_QUESTION});
+}
+
+struct news notes_read(flocc_comm *comm, int rank) {
+  pthread_mutex_lock(&comm->world->notes_lock);
+  const struct news news = comm->news ? comm->news[rank] : (struct news){0};
+  pthread_mutex_unlock(&comm->world->notes_lock);
+  return news;
+}
+
+static void keep_standing(flocc_comm *comm, const struct note *note) {
+  if (!comm->news) {
+    comm->news = calloc((size_t)comm->size, sizeof *comm->news);
+  }
+  /* An answer and an announcement take different paths; neither may undo the other. */
+  if (comm->news && !comm->news[note->rank].standing.left &&
+      comm->news[note->rank].standing.rejected_to <= note->rejected_to) {
+    comm->news[note->rank] = (struct news){.fresh = true,
+                                           .standing = {.entered = note->entered,
+                                                        .completed = note->completed,
+                                                        .rejected_from = note->rejected_from,
+                                                        .rejected_to = note->rejected_to,
+                                                        .left = note->flags & FLAG_LEFT,
+                                                        .shrunk = note->flags & FLAG_SHRUNK,
+                                                        .waiting = note->flags & FLAG_WAITING}};
+  }
+}
+
+static void take_note(flocc_comm *comm, const struct note *note) {
+  if (note->rank >= (uint32_t)comm->size) {
+    return;
+  }
+  if (note->kind == NOTE_QUESTION) {
+    send_standing(comm, comm->members[note->rank]);
+  } else if (note->kind == NOTE_STANDING) {
+    keep_standing(comm, note);
+  } else if (note->status != FLOCC_OK && flocc_status_name((flocc_status)note->status)) {
+    struct notice notice = {(int32_t)note->rank, note->completed, {(flocc_status)note->status, ""}};
+    memcpy(notice.failure.text, note->text, sizeof note->text);
+    seat_notify(comm->group.seat, &notice);
+    bell_fence();
+    bell_ring(world_bell(comm->world));
+  }
+}
+
+static void keep_unclaimed(struct world *world, const struct note *note) {
+  if (!world->unclaimed) {
+    world->unclaimed = calloc(1, sizeof *world->unclaimed);
+  }
+  if (world->unclaimed) {
+    world->unclaimed->notes[world->unclaimed->count++ % UNCLAIMED_LIMIT] = *note;
+  }
+}
+
+static void on_heard(void *context, int rank, const void *bytes, size_t length) {
+  (void)rank;
+  struct world *world = context;
+  struct note note = {0};
+  if (length < offsetof(struct note, text) || length >= sizeof note) {
+    return;
+  }
+  memcpy(&note, bytes, length);
+  pthread_mutex_lock(&world->notes_lock);
+  flocc_comm *comm = world->comms;
+  while (comm && comm->id != note.comm_id) {
+    comm = comm->next;
+  }
+  if (comm) {
+    take_note(comm, &note);
+  } else if (note.kind != NOTE_QUESTION) {
+    keep_unclaimed(world, &note);
+  }
+  pthread_mutex_unlock(&world->notes_lock);
+}
+
+static void on_wake(void *context) {
+  bell_fence();
+  bell_ring(world_bell(context));
+}
+
+static void on_lost(void *context, int rank, const char *why) {
+  struct world *world = context;
+  pthread_mutex_lock(&world->notes_lock);
+  if (!world->loss_reasons[rank]) {
+    world->loss_reasons[rank] = strdup(why);
+  }
+  pthread_mutex_unlock(&world->notes_lock);
+  atomic_store(&world->fates[rank], FATE_LOST);
+}
+
+static void on_finished(void *context, int rank) {
+  struct world *world = context;
+  atomic_store(&world->fates[rank], FATE_FINISHED);
+}
+
+struct net_listener notes_listener(struct world *world) {
+  return (struct net_listener){.context = world,
+                               .lost = on_lost,
+                               .finished = on_finished,
+                               .heard = on_heard,
+                               .wake = on_wake};
+}
+
+void notes_subscribe(flocc_comm *comm) {
+  struct world *world = comm->world;
+  pthread_mutex_lock(&world->notes_lock);
+  comm->next = world->comms;
+  world->comms = comm;
+  const size_t count = world->unclaimed ? world->unclaimed->count : 0;
+  for (size_t i = count - size_min(count, UNCLAIMED_LIMIT); i < count; i++) {
+    const struct note *note = &world->unclaimed->notes[i % UNCLAIMED_LIMIT];
+    if (note->comm_id == comm->id) {
+      take_note(comm, note);
+    }
+  }
+  pthread_mutex_unlock(&world->notes_lock);
+}
+
+void notes_unsubscribe(flocc_comm *comm) {
+  pthread_mutex_lock(&comm->world->notes_lock);
+  for (flocc_comm **link = &comm->world->comms; *link; link = &(*link)->next) {
+    if (*link == comm) {
+      *link = comm->next;
+      break;
+    }
+  }
+  pthread_mutex_unlock(&comm->world->notes_lock);
+  free(comm->news);
+}

@@ -1,0 +1,53 @@
+/* Runs a checked collective call on its communicator. */
+#pragma once
+
+#include "runtime/comm/comm.h"
+
+enum { BRIEF_SPINS = 256 };
+
+enum operation_flags {
+  OPERATION_STARTED = 1,   /* its group is running it already */
+  OPERATION_CONTINUES = 2, /* another call with the same number follows */
+};
+
+/* Waits for the call, as long as it takes. */
+flocc_status operation_run(flocc_comm *comm, const struct call *call, unsigned flags);
+flocc_status operation_issue(flocc_comm *comm, const struct call *call, flocc_request **request);
+/* The call was rejected with error_last(). Takes its number, and returns that status. */
+flocc_status operation_reject(flocc_comm *comm);
+/* Fails the communicator with error_last(), from a call that its group is running. */
+flocc_status operation_fail(flocc_comm *comm);
+
+/* The last step of split or alloc, which fails on all ranks if `mine` did on any, without failing
+ * comm. */
+flocc_status operation_agree(flocc_comm *comm, const struct signature *signature,
+                             flocc_status mine);
+
+static inline void operation_complete(flocc_comm *comm, const struct signature *signature) {
+  atomic_store_explicit(&comm->group.seat->completed, signature->number, memory_order_release);
+}
+
+/* operation_run for a call with equal blocks. While the peers keep up, it needs no request, no lock
+ * and no clock. */
+static inline flocc_status operation_run_regular(flocc_comm *comm, const struct call *call) {
+  struct group *group = &comm->group;
+  if (!comm->brisk || atomic_load_explicit(&comm->queued, memory_order_acquire) > 0 ||
+      comm_alarmed(comm)) {
+    return operation_run(comm, call, 0);
+  }
+  seat_enter(group->seat, &call->signature);
+  if (shm_start(group, call) != FLOCC_OK) {
+    return operation_fail(comm);
+  }
+  for (int spins = 0; spins < BRIEF_SPINS; spins++) {
+    const enum step step = shm_step(group);
+    if (step == STEP_DONE) {
+      operation_complete(comm, &call->signature);
+      return FLOCC_OK;
+    }
+    if (step == STEP_FAILED) {
+      return operation_fail(comm);
+    }
+  }
+  return operation_run(comm, call, OPERATION_STARTED);
+}

@@ -1,0 +1,85 @@
+/* The optional thread that advances requests while the rank computes. */
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "runtime/base/thread.h"
+#include "runtime/comm/progress.h"
+
+/* It shares its cores with the work it should overlap, so it gives them up early. */
+#define AWAKE_TIME (50 * MICROSECOND)
+
+struct progress_thread {
+  pthread_t thread;
+  pthread_cond_t wanted; /* with the world's lock */
+  bool stopping;
+};
+
+static void *run(void *context) {
+  struct world *world = context;
+  struct progress_thread *self = world->progress_thread;
+  int64_t moved_at = clock_now();
+  world_lock(world);
+  while (!self->stopping) {
+    /* Away from the bell while idle, or each blocking call of a peer would pay to wake it. */
+    if (world->requests == 0) {
+      pthread_cond_wait(&self->wanted, &world->lock);
+      moved_at = clock_now();
+      continue;
+    }
+    const bool drowsy = clock_now() - moved_at > AWAKE_TIME;
+    const uint32_t ticket = drowsy ? bell_arm(world_bell(world)) : 0;
+    const bool moved = progress_once(world);
+    const bool sleeps = drowsy && !moved && messenger_arm(world->messenger);
+    world_unlock(world);
+    if (sleeps) {
+      bell_sleep(world_bell(world), ticket, WATCH_INTERVAL);
+    } else if (moved) {
+      moved_at = clock_now();
+    } else {
+      sched_yield();
+    }
+    while (atomic_load(&world->lock_waiters) > 0) {
+      sched_yield();
+    }
+    world_lock(world);
+  }
+  world_unlock(world);
+  return NULL;
+}
+
+flocc_status progress_thread_start(struct world *world) {
+  struct progress_thread *self = calloc(1, sizeof *self);
+  if (!self) {
+    return error_system(ENOMEM, "cannot allocate the progress thread");
+  }
+  pthread_cond_init(&self->wanted, NULL);
+  world->progress_thread = self;
+  const flocc_status status = thread_start(&self->thread, "flocc-progress", run, world);
+  if (status != FLOCC_OK) {
+    world->progress_thread = NULL;
+    free(self);
+  }
+  return status;
+}
+
+void progress_thread_nudge(struct world *world) {
+  if (world->progress_thread) {
+    pthread_cond_signal(&world->progress_thread->wanted);
+    bell_fence();
+    bell_ring(world_bell(world));
+  }
+}
+
+void progress_thread_stop(struct world *world) {
+  struct progress_thread *self = world->progress_thread;
+  if (self) {
+    world_lock(world);
+    self->stopping = true;
+    progress_thread_nudge(world);
+    world_unlock(world);
+    pthread_join(self->thread, NULL);
+    pthread_cond_destroy(&self->wanted);
+    free(self);
+  }
+}

@@ -1,0 +1,109 @@
+#include <errno.h>
+#include <stdlib.h>
+
+#include "runtime/comm/arguments.h"
+#include "runtime/comm/operation.h"
+
+struct wish {
+  int32_t color, key;
+  int64_t rank;  /* in the parent */
+  uint64_t seat; /* 0 if the rank could not reserve one */
+};
+
+static int compare_wishes(const void *left, const void *right) {
+  const struct wish *a = left;
+  const struct wish *b = right;
+  if (a->key != b->key) {
+    return a->key < b->key ? -1 : 1;
+  }
+  return a->rank < b->rank ? -1 : 1;
+}
+
+/* Takes over the seat. Makes nothing if a member has no seat: that rank reports it. */
+static flocc_status make_part(flocc_comm *comm, struct wish *wishes, struct seat **seat,
+                              flocc_comm **part) {
+  const int color = wishes[comm->rank].color;
+  int size = 0;
+  for (int rank = 0; rank < comm->size; rank++) {
+    if (wishes[rank].color == color && !wishes[rank].seat) {
+      return FLOCC_OK;
+    }
+    if (wishes[rank].color == color) {
+      wishes[size++] = wishes[rank];
+    }
+  }
+  qsort(wishes, (size_t)size, sizeof *wishes, compare_wishes);
+
+  uint64_t *seats = calloc((size_t)comm->size, sizeof(uint64_t) + sizeof(int));
+  if (!seats) {
+    return error_system(ENOMEM, "cannot allocate a list of %d ranks", size);
+  }
+  int *members = (int *)(seats + size);
+  for (int rank = 0; rank < size; rank++) {
+    seats[rank] = wishes[rank].seat;
+    members[rank] = comm->members[wishes[rank].rank];
+  }
+  const uint64_t id = hash_mix(hash_mix(comm->id, comm->calls), (uint64_t)color);
+  const flocc_status status = comm_create(comm->world, comm, id, members, seats, size, *seat, part);
+  *seat = NULL;
+  free(seats);
+  return status;
+}
+
+static flocc_status split(flocc_comm *comm, struct wish *wishes, struct seat **seat,
+                          flocc_comm **part) {
+  const struct signature signature = {comm->calls, 0, COLLECTIVE_SPLIT};
+  struct wish *own = &wishes[comm->rank];
+  flocc_status mine = FLOCC_OK;
+  if (own->color >= 0) {
+    world_lock(comm->world);
+    mine = seat_reserve(&comm->world->host, seat);
+    world_unlock(comm->world);
+    own->seat = mine == FLOCC_OK ? (*seat)->extent.offset : 0;
+  }
+  const struct failure no_seat = *error_last();
+  const struct call call = call_regular(COLLECTIVE_ALLGATHER, &signature, own, wishes, sizeof *own);
+  TRY(operation_run(comm, &call, OPERATION_CONTINUES));
+  if (mine != FLOCC_OK) {
+    error_restore(&no_seat);
+  } else if (own->color >= 0) {
+    mine = make_part(comm, wishes, seat, part);
+  }
+  return operation_agree(comm, &signature, mine);
+}
+
+flocc_status flocc_split(flocc_comm *comm, int color, int key, flocc_comm **part) {
+  if (part) {
+    *part = NULL;
+  }
+  TRY(comm_check(comm));
+  if (!part) {
+    refuse(FLOCC_ERR_ARGUMENT, COLLECTIVE_SPLIT, "part is NULL");
+    return operation_reject(comm);
+  }
+  struct wish *wishes = calloc((size_t)comm->size, sizeof *wishes);
+  if (!wishes) {
+    error_system(ENOMEM, "split: cannot allocate a list of %d ranks", comm->size);
+    return operation_reject(comm);
+  }
+  comm->calls++;
+  wishes[comm->rank] = (struct wish){color, key, comm->rank, 0};
+  struct seat *seat = NULL;
+  const flocc_status status = split(comm, wishes, &seat, part);
+  free(wishes);
+  if (seat) {
+    world_lock(comm->world);
+    seat_retire(&comm->world->host, seat);
+    world_unlock(comm->world);
+  }
+  if (status != FLOCC_OK && *part) {
+    /* A peer may have got through the split, and must learn why this rank is not in the part. */
+    world_lock(comm->world);
+    comm_fail(*part);
+    world_unlock(comm->world);
+    flocc_destroy(*part);
+    *part = NULL;
+    error_on_rank(comm->rank);
+  }
+  return status;
+}

@@ -1,0 +1,268 @@
+/* The one wait loop: it spins, then yields, then sleeps, and meanwhile advances everything else. */
+#include <immintrin.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "runtime/comm/progress.h"
+#include "runtime/comm/watch.h"
+
+enum { TURNS_PER_CLOCK = 32 };
+
+struct waiter {
+  struct flocc_request *request;
+  enum waiting waiting;
+  bool moved; /* since the clock was last read */
+  int64_t now, moved_at, next_watch, next_hook;
+};
+
+static bool running(const struct flocc_request *request) {
+  return request_outcome(request) == OUTCOME_RUNNING;
+}
+
+/* Steps a request that no queue holds; false if it has not moved. */
+static bool step_own(struct flocc_request *request, bool locked) {
+  flocc_comm *comm = request->comm;
+  /* A cancelled transfer is safe to look at, but a failed collective must not start another. */
+  const bool cancelled = locked && comm->failed && request->observation.number;
+  const uint64_t before = request_progress(request);
+  const enum step step = cancelled ? STEP_FAILED : request->kind->step(request);
+  if (step == STEP_DONE) {
+    request_end(request, OUTCOME_SUCCEEDED);
+  } else if (step == STEP_FAILED && locked) {
+    request_fail(request);
+  } else if (step == STEP_FAILED) {
+    world_lock(comm->world);
+    request_fail(request);
+    world_unlock(comm->world);
+  }
+  return step != STEP_AGAIN || request_progress(request) != before;
+}
+
+static bool advance_locked(struct flocc_request *request) {
+  const bool moved = !request->queued && !request->unlocked && step_own(request, true);
+  return (running(request) && progress_once(request->comm->world)) || moved;
+}
+
+static bool advance(struct flocc_request *request) {
+  struct world *world = request->comm->world;
+  if (request->unlocked && step_own(request, false)) {
+    return true;
+  }
+  if (!world_try_lock(world)) {
+    return false;
+  }
+  const bool moved = advance_locked(request);
+  world_unlock(world);
+  return moved;
+}
+
+static void doze(struct waiter *waiter) {
+  struct flocc_request *request = waiter->request;
+  flocc_comm *comm = request->comm;
+  struct world *world = comm->world;
+  const uint32_t ticket = bell_arm(world_bell(world));
+  if (request->unlocked && step_own(request, false)) {
+    waiter->moved = true;
+    return;
+  }
+  world_lock(world);
+  waiter->moved = advance_locked(request);
+  if (!waiter->moved && running(request)) {
+    waiter->next_watch = request_watch(request, waiter->now, true);
+  }
+  const bool idle = !waiter->moved && running(request) && messenger_arm(world->messenger);
+  world_unlock(world);
+
+  const int64_t until = comm->hook.function && waiter->next_hook < waiter->next_watch
+                            ? waiter->next_hook
+                            : waiter->next_watch;
+  if (idle && until > waiter->now) {
+    bell_sleep(world_bell(world), ticket, until - waiter->now);
+  }
+}
+
+static void call_hook(struct waiter *waiter) {
+  struct flocc_request *request = waiter->request;
+  flocc_comm *comm = request->comm;
+  waiter->next_hook = waiter->now + comm->hook.interval;
+  if (comm->hook.function(comm->hook.context) != 0) {
+    world_lock(comm->world);
+    error_set(FLOCC_ERR_ABORTED, "rank %d was interrupted while it waited", comm->rank);
+    if (running(request)) {
+      request_fail(request);
+    }
+    world_unlock(comm->world);
+  }
+}
+
+/* What needs the clock. */
+static void look_up(struct waiter *waiter) {
+  struct flocc_request *request = waiter->request;
+  flocc_comm *comm = request->comm;
+  const int64_t before = waiter->now;
+  waiter->now = clock_now();
+  if (waiter->moved || !before) {
+    waiter->moved_at = waiter->now;
+  } else {
+    request->observation.waited += waiter->now - before;
+  }
+  waiter->moved = false;
+  if (!before) {
+    waiter->next_watch = waiter->now + MILLISECOND;
+  }
+  if (waiter->now >= waiter->next_watch || comm_alarmed(comm)) {
+    world_lock(comm->world);
+    waiter->moved = advance_locked(request); /* what has already come counts before any failure */
+    if (running(request)) {
+      waiter->next_watch = request_watch(request, waiter->now, true);
+    }
+    world_unlock(comm->world);
+  }
+  if (comm->hook.function && waiter->now >= waiter->next_hook && running(request)) {
+    call_hook(waiter);
+  }
+}
+
+static void rest(struct waiter *waiter) {
+  const struct world *world = waiter->request->comm->world;
+  const int64_t awake_time = world->settings.runtime.spin_time;
+  const int64_t idle = waiter->now - waiter->moved_at;
+  if (waiter->waiting == WAITING_SPIN) {
+    return;
+  }
+  if (waiter->waiting == WAITING_SLEEP || (waiter->waiting == WAITING_AUTO && idle >= awake_time)) {
+    doze(waiter);
+  } else if (!world_spins(world) || idle >= awake_time / 2) {
+    sched_yield();
+  }
+}
+
+static void wait_until_ended(struct flocc_request *request) {
+  const flocc_comm *comm = request->comm;
+  struct waiter waiter = {.request = request, .waiting = comm->world->settings.runtime.waiting};
+  const bool spins = world_spins(comm->world) && !comm->observer;
+  for (unsigned turn = 1; running(request); turn++) {
+    const bool moved = advance(request);
+    waiter.moved |= moved;
+    if (!running(request)) {
+      break;
+    }
+    const bool patient = spins && waiter.now - waiter.moved_at < MILLISECOND / 8;
+    if ((moved || patient) && turn % TURNS_PER_CLOCK != 0 && !comm->observer) {
+      _mm_pause();
+      continue;
+    }
+    look_up(&waiter);
+    if (!moved && !waiter.moved && running(request)) {
+      rest(&waiter);
+    }
+  }
+}
+
+/* Returns an ended request's status, with its sentence. */
+static flocc_status conclude(struct flocc_request *request, flocc_message *message) {
+  flocc_comm *comm = request->comm;
+  if (request->stalled_since || request->queued) {
+    const struct host *host = &comm->world->host;
+    atomic_store_explicit(&host->peers[host->index].shared->waiting_since, 0, memory_order_relaxed);
+  }
+  flocc_status status = FLOCC_OK;
+  if (request_outcome(request) == OUTCOME_FAILED) {
+    if (!request->kind->outlives_failure) {
+      error_restore(&comm->failure); /* written once, before the request ended */
+    }
+    status = error_on_rank(comm->rank);
+  } else if (message) {
+    *message = request->message;
+  }
+  if (request->observation.start) {
+    request->observation.status = status;
+    observer_record(comm->observer, &request->observation);
+  }
+  return status;
+}
+
+void request_begin(struct flocc_request *request) {
+  if (request->comm->observer) {
+    request->observation.start = clock_now();
+  }
+}
+
+flocc_status request_wait(struct flocc_request *request) {
+  wait_until_ended(request);
+  return conclude(request, NULL);
+}
+
+void request_hand_out(struct flocc_request *request, flocc_request **out) {
+  struct world *world = request->comm->world;
+  request->comm->references++;
+  world->requests++;
+  progress_once(world);
+  progress_thread_nudge(world);
+  *out = request;
+}
+
+static flocc_status release(flocc_request *request, flocc_message *message) {
+  flocc_comm *comm = request->comm;
+  const flocc_status status = conclude(request, message);
+  world_lock(comm->world);
+  comm->world->requests--;
+  world_unlock(comm->world);
+  free(request);
+  comm_release(comm);
+  return status;
+}
+
+flocc_status flocc_wait(flocc_request *request, flocc_message *message) {
+  if (!request) {
+    return error_set(FLOCC_ERR_ARGUMENT, "flocc_wait: the request is NULL");
+  }
+  TRY(comm_check(request->comm));
+  if (!request->queued) {
+    request->stalled_since = 0; /* a message may be tested for as long as the caller likes */
+  }
+  wait_until_ended(request);
+  return release(request, message);
+}
+
+flocc_status flocc_test(flocc_request *request, int *done, flocc_message *message) {
+  if (!request || !done) {
+    return error_set(FLOCC_ERR_ARGUMENT, "flocc_test: the request or done is NULL");
+  }
+  *done = 0;
+  TRY(comm_check(request->comm));
+  if (running(request)) {
+    world_lock(request->comm->world);
+    if (advance_locked(request) && running(request)) {
+      advance_locked(request);
+    }
+    if (running(request)) {
+      request_watch(request, clock_now(), request->queued);
+    }
+    world_unlock(request->comm->world);
+  }
+  *done = !running(request);
+  return *done ? release(request, message) : FLOCC_OK;
+}
+
+flocc_status flocc_waitall(flocc_request *const *requests, size_t count, flocc_message *messages) {
+  if (count > 0 && !requests) {
+    return error_set(FLOCC_ERR_ARGUMENT, "flocc_waitall: requests is NULL, with a count of %zu",
+                     count);
+  }
+  struct failure first = {FLOCC_OK, ""};
+  int first_rank = -1;
+  for (size_t i = 0; i < count; i++) {
+    const int rank = requests[i] ? requests[i]->comm->rank : -1;
+    if (requests[i] && flocc_wait(requests[i], messages ? &messages[i] : NULL) != FLOCC_OK &&
+        first.status == FLOCC_OK) {
+      first = *error_last();
+      first_rank = rank;
+    }
+  }
+  if (first.status != FLOCC_OK) {
+    error_restore(&first);
+    error_on_rank(first_rank);
+  }
+  return first.status;
+}

@@ -1,0 +1,112 @@
+#include "runtime/comm/watch.h"
+
+#include <stdio.h>
+
+#include "runtime/comm/notes.h"
+#include "runtime/comm/progress.h"
+
+/* How long data that was sent before a rank died, left or failed may take to be noticed. */
+enum { LOCAL_SUSPICIONS = 2, REMOTE_SUSPICIONS = 5 };
+#define FINISHING_TIME (500 * MILLISECOND)
+/* How long the other hosts get to say where they stand, before the deadline. */
+#define ANSWER_TIME (250 * MILLISECOND)
+
+void request_fail(struct flocc_request *request) {
+  flocc_comm *comm = request->comm;
+  const bool queued = request->queued; /* comm_fail ends those */
+  if (!request->kind->outlives_failure) {
+    comm_fail(comm);
+  }
+  if (!queued) {
+    if (request->observation.number) {
+      group_abandon(&comm->group);
+    }
+    request_end(request, OUTCOME_FAILED);
+  }
+}
+
+/* A rank that failed after completing this call has done its part in it, so the call can finish. */
+static bool may_finish(const struct flocc_request *request, int64_t stalled) {
+  const struct seat *seat = request->comm->group.seat;
+  return !request->comm->failed && request->observation.number && stalled < FINISHING_TIME &&
+         (atomic_load(&seat->alarm) != ALARM_RAISED ||
+          seat->notice.completed >= request->observation.number);
+}
+
+static void show_activity(struct flocc_request *request, int64_t now) {
+  const struct host *host = &request->comm->world->host;
+  struct host_rank *shown = host->peers[host->index].shared;
+  char call[ACTIVITY_TEXT_SIZE] = "";
+  char awaited[ACTIVITY_TEXT_SIZE] = "";
+  request->kind->describe(request, call, awaited, ACTIVITY_TEXT_SIZE);
+  snprintf(shown->waiting_in, sizeof shown->waiting_in, "%s", call);
+  snprintf(shown->waiting_for, sizeof shown->waiting_for, "%s", awaited);
+  atomic_store(&shown->waiting_since, request->stalled_since);
+  atomic_store(&request->comm->group.seat->watched_at, now);
+}
+
+static flocc_status time_out(struct flocc_request *request) {
+  char call[ERROR_TEXT_SIZE] = "";
+  char awaited[ERROR_TEXT_SIZE] = "";
+  request->kind->describe(request, call, awaited, ERROR_TEXT_SIZE);
+  return error_set(FLOCC_ERR_TIMEOUT, "rank %d timed out after %g s ([runtime] timeout) in %s%s%s",
+                   request->comm->rank,
+                   (double)request->comm->world->settings.runtime.timeout / SECOND, call,
+                   *awaited ? ", waiting for " : "", awaited);
+}
+
+static flocc_status check_deadline(struct flocc_request *request, int64_t now) {
+  flocc_comm *comm = request->comm;
+  const int64_t deadline =
+      deadline_after(request->stalled_since, comm->world->settings.runtime.timeout);
+  if (comm->network && !request->asked && now >= deadline - ANSWER_TIME) {
+    notes_ask(comm);
+    request->asked = true;
+    return FLOCC_OK;
+  }
+  return now >= deadline ? time_out(request) : FLOCC_OK;
+}
+
+static flocc_status diagnose(struct flocc_request *request, int64_t now, bool timed) {
+  flocc_comm *comm = request->comm;
+  world_update_fates(comm->world);
+  show_activity(request, now);
+  if (request->kind->watch && request->kind->watch(request) != FLOCC_OK) {
+    const int enough = comm->network ? REMOTE_SUSPICIONS : LOCAL_SUSPICIONS;
+    return ++request->suspicions >= enough ? error_last()->status : FLOCC_OK;
+  }
+  request->suspicions = 0;
+  return timed ? check_deadline(request, now) : FLOCC_OK;
+}
+
+int64_t request_watch(struct flocc_request *request, int64_t now, bool timed) {
+  flocc_comm *comm = request->comm;
+  if (request->queued) {
+    request = comm->first; /* the others cannot start before it */
+  }
+  const uint64_t progress = request_progress(request);
+  if (!request->stalled_since || progress != request->seen_progress) {
+    request->seen_progress = progress;
+    request->stalled_since = now;
+    request->next_watch = now + WATCH_INTERVAL;
+    request->suspicions = 0;
+    request->asked = false;
+  }
+  if (!request->kind->outlives_failure && !may_finish(request, now - request->stalled_since)) {
+    const bool queued = request->queued;
+    if (comm_health(comm) != FLOCC_OK) {
+      if (!queued) {
+        request_fail(request);
+      }
+      return now;
+    }
+  }
+  if (now >= request->next_watch) {
+    request->next_watch = now + WATCH_INTERVAL;
+    if (diagnose(request, now, timed) != FLOCC_OK) {
+      request_fail(request);
+      return now;
+    }
+  }
+  return request->next_watch;
+}
