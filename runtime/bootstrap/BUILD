@@ -5,16 +5,32 @@ package(default_visibility = [
     "//tests:__subpackages__",
 ])
 
+CONNECTION_SOURCES = [
+    "handshake.c",
+    "sockets.c",
+]
+
 c_library(
     name = "connection",
-    srcs = [
-        "handshake.c",
-        "sockets.c",
-    ],
+    srcs = CONNECTION_SOURCES,
     hdrs = [
         "handshake.h",
         "sockets.h",
     ],
     linkopts = ["-lsodium"],
     deps = ["//runtime/base"],
+)
+
+c_library(
+    name = "bootstrap",
+    srcs = glob(
+        ["*.c"],
+        exclude = CONNECTION_SOURCES,
+    ),
+    linkopts = ["-ldl"],
+    deps = [
+        ":connection",
+        "//runtime/base",
+        "//runtime/config",
+    ],
 )

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include "runtime/base/fork.h"
 
@@ -113,8 +114,8 @@ int socket_listen(struct sockaddr_storage *address) {
 int socket_accept(int listener, struct sockaddr_storage *peer) {
   struct sockaddr_storage address = {0};
   socklen_t length = sizeof address;
-  const int fd = accept4(listener, (struct sockaddr *)&address, &length,
-                         SOCK_NONBLOCK | SOCK_CLOEXEC);
+  const int fd =
+      accept4(listener, (struct sockaddr *)&address, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
   if (peer) {
     *peer = address;
   }
@@ -140,5 +141,18 @@ struct sockaddr_storage socket_address(int fd) {
   struct sockaddr_storage address = {0};
   socklen_t length = sizeof address;
   getsockname(fd, (struct sockaddr *)&address, &length);
-  return address;
+  const union address view = {address};
+  if (address.ss_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&view.v6.sin6_addr)) {
+    return address;
+  }
+  union address plain = {{.ss_family = AF_INET}};
+  plain.v4.sin_port = view.v6.sin6_port;
+  plain.v4.sin_addr.s_addr = view.v6.sin6_addr.s6_addr32[3];
+  return plain.any;
+}
+
+bool socket_is_of_this_user(int fd) {
+  struct ucred peer = {0};
+  socklen_t length = sizeof peer;
+  return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == geteuid();
 }

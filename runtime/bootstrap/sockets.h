@@ -29,3 +29,5 @@ int socket_accept(int listener, struct sockaddr_storage *peer);
 int socket_dial(const struct sockaddr_storage *to, const struct sockaddr_storage *from);
 /* This end's address; AF_UNSPEC if it has none. */
 struct sockaddr_storage socket_address(int fd);
+/* Whether the other end of a Unix socket has this process's effective user id. */
+bool socket_is_of_this_user(int fd);
