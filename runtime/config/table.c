@@ -30,7 +30,7 @@ static const struct setting table[] = {
      .help = "How a rank waits. auto spins if each rank has a core, else yields, and then sleeps."},
     {NAMED(runtime, spin_time), DURATION(0, DAY), .initial = "2ms",
      .help = "How long a wait stays awake before it sleeps."},
-    {NAMED(runtime, early_bytes), SIZE(64 * KIB, GIB), .initial = "1MiB", .shared = true,
+    {NAMED(runtime, early_bytes), SIZE(64 * KIB, GIB), .initial = "4MiB", .shared = true,
      .help = "How much a rank buffers of one peer's messages that precede their receive."},
 
     {NAMED(shm, enable), FLAG, .initial = "true", .shared = true,
@@ -39,7 +39,7 @@ static const struct setting table[] = {
      .help = "The instruction set of the reductions. All give the same bits."},
     {NAMED(shm, numa_policy), CHOICE("bind", "prefer", "off"), .initial = "bind",
      .help = "Whether a rank's part of the arena must, should or need not lie on its NUMA node."},
-    {NAMED(shm, staging_size), SIZE(MIB, GIB), .initial = "4MiB", .shared = true,
+    {NAMED(shm, staging_size), SIZE(MIB, GIB), .initial = "2MiB", .shared = true,
      .help = "The arena memory through which a rank passes large messages, per communicator."},
     {NAMED(shm, chunk_size), SIZE(KIB, GIB), .special = "auto", .initial = "auto", .shared = true,
      .help = "How much is staged at a time. auto follows the cache size."},
