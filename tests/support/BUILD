@@ -23,3 +23,24 @@ catch_test(
     srcs = ["job_test.cc"],
     deps = [":job"],
 )
+
+test_library(
+    name = "oracle",
+    srcs = [
+        "oracle.cc",
+        "samples.cc",
+    ],
+    hdrs = [
+        "oracle.h",
+        "samples.h",
+    ],
+    copts = ["-ffp-contract=off"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//runtime:public"],
+)
+
+test_library(
+    name = "guarded",
+    hdrs = ["guarded.h"],
+    visibility = ["//tests:__subpackages__"],
+)
