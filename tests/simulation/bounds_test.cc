@@ -1,0 +1,220 @@
+// 1,024 real ranks on the fake network: their results, and their rounds and bytes beside theory.
+#include <algorithm>
+#include <catch2/catch.hpp>
+#include <cmath>
+
+#include "tests/simulation/simulation.h"
+
+using namespace simulation;
+
+namespace {
+
+constexpr int kRanks = 1024;
+constexpr size_t kElement = 4;
+
+int log2_up(int count) { return static_cast<int>(std::ceil(std::log2(count))); }
+size_t most(const std::vector<size_t> &values) {
+  return *std::max_element(values.begin(), values.end());
+}
+
+Options lockstep(size_t chunk_size = 0, algorithm forced = ALGORITHM_AUTO) {
+  return {1, true, forced, chunk_size};
+}
+
+// 100 hosts with 1 to 20 ranks, in no order.
+Layout ragged() {
+  std::vector<int> ranks(100);
+  for (size_t host = 0; host < ranks.size(); host++) {
+    ranks[host] = 1 + static_cast<int>(host * 7 % 20) - (host % 20 != 0 && host < 28 ? 1 : 0);
+  }
+  return Layout(ranks).shuffled(4);
+}
+
+size_t ranks_in(const std::vector<int> &places, size_t place) {
+  return std::count(places.begin(), places.end(), static_cast<int>(place));
+}
+
+// By place: the bytes of one block from every rank elsewhere.
+std::vector<size_t> foreign_blocks(const std::vector<int> &places, size_t block) {
+  std::vector<size_t> bytes(*std::max_element(places.begin(), places.end()) + 1);
+  for (size_t place = 0; place < bytes.size(); place++) {
+    bytes[place] = (places.size() - ranks_in(places, place)) * block;
+  }
+  return bytes;
+}
+
+// No allreduce can move less than 2(n-1)/n of the buffer; ours rounds each share up to an element.
+void check_allreduce_bytes(const Traffic &traffic, size_t count, size_t pieces) {
+  const size_t places = traffic.sent.size();
+  const size_t optimum = 2 * (places - 1) * count * kElement / places;
+  const size_t rounding = 2 * (places - 1) * pieces * kElement;
+  CHECK(most(traffic.sent) >= optimum);
+  CHECK(most(traffic.sent) <= optimum + rounding);
+  CHECK(most(traffic.received) <= optimum + rounding);
+}
+
+// Everyone but the root's place takes the buffer in once, or gives it out once.
+void check_once(std::vector<size_t> by_others, const std::vector<size_t> &by_root, int root_place,
+                size_t bytes) {
+  CHECK(by_root[root_place] == bytes);
+  CHECK(by_others[root_place] == 0);
+  by_others[root_place] = bytes;
+  CHECK(by_others == std::vector<size_t>(by_others.size(), bytes));
+}
+
+}  // namespace
+
+TEST_CASE("small calls of 1,024 ranks take log2(hosts) rounds, for any number of hosts") {
+  const Layout layout = GENERATE(Layout(128, 8), ragged(), Layout(kRanks, 1));
+  const int hosts = *std::max_element(layout.hosts.begin(), layout.hosts.end()) + 1;
+  REQUIRE(layout.size() == kRanks);
+  Simulation simulation(layout, lockstep());
+  for (const Case &what : std::vector<Case>{{COLLECTIVE_BARRIER},
+                                            {COLLECTIVE_ALLREDUCE, 5, 0, Arithmetic::kFloatSum},
+                                            {COLLECTIVE_ALLREDUCE, 5, 0, Arithmetic::kComposition},
+                                            {COLLECTIVE_REDUCE, 5, 777, Arithmetic::kHalfAverage},
+                                            {COLLECTIVE_BROADCAST, 5, 333},
+                                            {COLLECTIVE_SCAN, 2},
+                                            {COLLECTIVE_EXSCAN, 2},
+                                            {COLLECTIVE_ALLGATHER, 1},
+                                            {COLLECTIVE_REDUCE_SCATTER, 1},
+                                            {COLLECTIVE_GATHER, 3, 500},
+                                            {COLLECTIVE_SCATTER, 3, 1023}}) {
+    CAPTURE(hosts, describe(what));
+    REQUIRE(simulation.check({what}) == "");
+    CHECK(simulation.outcome().rounds == log2_up(hosts));
+  }
+
+  REQUIRE(simulation.check({{COLLECTIVE_ALLREDUCE, 2}}) == "");
+  CHECK(simulation.outcome().frames.size() <= static_cast<size_t>(hosts) * log2_up(hosts));
+  CHECK(most(simulation.host_traffic().received) == 2 * kElement * log2_up(hosts));
+  for (const Case &what : {Case{COLLECTIVE_ALLTOALL, 1}, Case{COLLECTIVE_SCAN, 100}}) {
+    REQUIRE(simulation.check({what}) == "");
+    CHECK(simulation.outcome().rounds <= log2_up(kRanks));
+  }
+}
+
+TEST_CASE("a small allreduce between two hosts is one exchange") {
+  Simulation simulation(GENERATE(Layout(2, 1), Layout(std::vector{3, 5})), lockstep());
+  REQUIRE(simulation.check({{COLLECTIVE_ALLREDUCE, 64}}) == "");
+  CHECK(simulation.outcome().rounds == 1);
+  CHECK(simulation.outcome().frames.size() == 2);
+  CHECK(simulation.host_traffic().sent == std::vector<size_t>(2, 64 * kElement));
+}
+
+TEST_CASE("large calls of 1,024 ranks move a host's bytes once") {
+  const Layout layout = GENERATE(Layout(128, 8), ragged());
+  const int hosts = *std::max_element(layout.hosts.begin(), layout.hosts.end()) + 1;
+  CAPTURE(hosts);
+  Simulation simulation(layout, lockstep());
+
+  constexpr size_t kCount = 12800;
+  REQUIRE(simulation.check(
+              {{COLLECTIVE_ALLREDUCE, kCount, 0, Arithmetic::kFloatSum, false, 100}}) == "");
+  CHECK(simulation.outcome().rounds == 2 * log2_up(hosts));
+  check_allreduce_bytes(simulation.host_traffic(), kCount, 1);
+
+  REQUIRE(simulation.check({{COLLECTIVE_ALLGATHER, 10}}) == "");
+  CHECK(simulation.host_traffic().received == foreign_blocks(layout.hosts, 10 * kElement));
+  REQUIRE(simulation.check({{COLLECTIVE_REDUCE_SCATTER, 10}}) == "");
+  CHECK(simulation.outcome().rounds == log2_up(hosts));
+  CHECK(simulation.host_traffic().sent == foreign_blocks(layout.hosts, 10 * kElement));
+}
+
+TEST_CASE("pipelined calls of 1,024 ranks spread their bytes over hosts and their ranks") {
+  constexpr size_t kChunk = 1024;
+  constexpr size_t kPieces = 16;
+  constexpr size_t kBytes = kPieces * kChunk;
+  constexpr size_t kCount = kBytes / kElement;
+  constexpr int kRoot = 421;
+  const Layout layout = Layout(128, 8).shuffled(2);
+  Options options = lockstep(kChunk, ALGORITHM_BANDWIDTH);
+  options.lockstep = false;
+  Simulation simulation(layout, options);
+
+  REQUIRE(simulation.check({{COLLECTIVE_ALLREDUCE, kCount}}) == "");
+  check_allreduce_bytes(simulation.host_traffic(), kCount, kPieces);
+  std::vector<size_t> by_rank(kRanks);
+  for (const Fabric::Record &frame : simulation.outcome().frames) {
+    by_rank[frame.from] += frame.bytes;
+  }
+  CHECK(4 * most(by_rank) == most(simulation.host_traffic().sent));
+
+  REQUIRE(simulation.check({{COLLECTIVE_BROADCAST, kCount, kRoot}}) == "");
+  Traffic traffic = simulation.host_traffic();
+  check_once(traffic.received, traffic.sent, layout.hosts[kRoot], kBytes);
+  CHECK(most(traffic.sent) <= kBytes + log2_up(128) * kChunk);
+
+  REQUIRE(simulation.check({{COLLECTIVE_REDUCE, kCount, kRoot}}) == "");
+  traffic = simulation.host_traffic();
+  check_once(traffic.sent, traffic.received, layout.hosts[kRoot], kBytes);
+  CHECK(most(traffic.received) <= kBytes + log2_up(128) * kChunk);
+
+  for (const collective kind : {COLLECTIVE_GATHER, COLLECTIVE_SCATTER}) {
+    REQUIRE(simulation.check({{kind, 500, kRoot}}) == "");
+    traffic = simulation.host_traffic();
+    const bool gather = kind == COLLECTIVE_GATHER;
+    CHECK(most(gather ? traffic.sent : traffic.received) == 8 * 500 * kElement);
+    CHECK(most(gather ? traffic.received : traffic.sent) == (kRanks - 8) * 500 * kElement);
+  }
+}
+
+TEST_CASE("large blocks cross once, whether between hosts or between clusters") {
+  const bool clustered = GENERATE(false, true);
+  Layout layout({4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4});
+  if (clustered) {
+    layout.in_clusters({6, 3, 4});
+  }
+  const std::vector<int> &places = clustered ? layout.shuffled(3).clusters : layout.hosts;
+  constexpr size_t kBlock = 3 * KIB;
+  Simulation simulation(layout, lockstep(KIB));
+  const auto traffic = [&](collective kind) {
+    REQUIRE(simulation.check({{kind, kBlock / kElement}}) == "");
+    return clustered ? simulation.cluster_traffic() : simulation.host_traffic();
+  };
+  std::vector<size_t> foreign = foreign_blocks(places, kBlock);
+  const Traffic gathered = traffic(COLLECTIVE_ALLGATHER);
+  CHECK(gathered.received == foreign);
+  const Traffic scattered = traffic(COLLECTIVE_REDUCE_SCATTER);
+  CHECK(scattered.sent == foreign);
+  if (!clustered) {
+    CHECK(gathered.sent == foreign);
+    CHECK(scattered.received == foreign);
+  }
+  for (size_t place = 0; place < foreign.size(); place++) {
+    foreign[place] *= ranks_in(places, place);
+  }
+  CHECK(traffic(COLLECTIVE_ALLTOALL).sent == foreign);
+}
+
+TEST_CASE("with 1,024 ranks in clusters, a cluster's bytes leave it once") {
+  const Layout layout = Layout(128, 8).in_clusters({64, 41, 23}).shuffled(5);
+  constexpr size_t kChunk = 4 * KIB;
+  constexpr size_t kCount = 9 * kChunk / kElement;
+  Simulation simulation(layout, lockstep(kChunk));
+
+  REQUIRE(simulation.check({{COLLECTIVE_ALLREDUCE, 2}}) == "");
+  CHECK(simulation.outcome().rounds <= 2 * log2_up(64) + log2_up(3));
+  CHECK(most(simulation.cluster_traffic().received) == 2 * kElement * log2_up(3));
+
+  REQUIRE(simulation.check({{COLLECTIVE_ALLREDUCE, kCount, 0, {}, false, 100}}) == "");
+  check_allreduce_bytes(simulation.cluster_traffic(), kCount, 9);
+  CHECK(most(simulation.host_traffic().sent) <= 2 * kCount * kElement + (log2_up(64) + 1) * kChunk);
+
+  REQUIRE(simulation.check({{COLLECTIVE_BROADCAST, kCount, 9}}) == "");
+  const Traffic traffic = simulation.cluster_traffic();
+  check_once(traffic.received, traffic.sent, layout.clusters[9], kCount * kElement);
+
+  REQUIRE(simulation.check({{COLLECTIVE_ALLGATHER, 2}}) == "");
+  CHECK(simulation.cluster_traffic().received == foreign_blocks(layout.clusters, 2 * kElement));
+}
+
+TEST_CASE("1,024 ranks under random delays give a serial loop's bits when asked to") {
+  Options options{7};
+  options.reproducible = true;
+  Simulation simulation(ragged().in_clusters({50, 49, 1}), options);
+  CHECK(simulation.check({{COLLECTIVE_ALLREDUCE, 7, 0, Arithmetic::kFloatSum},
+                          {COLLECTIVE_ALLREDUCE, 300, 0, Arithmetic::kFloatSum, false, 50},
+                          {COLLECTIVE_ALLGATHER, 3, 0, {}, true, 50},
+                          {COLLECTIVE_SCATTER, 9, 70, {}, true}}) == "");
+}

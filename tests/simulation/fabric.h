@@ -1,0 +1,77 @@
+// A fake network for ranks in one thread. A seed decides every delay and interleaving.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <random>
+#include <vector>
+
+extern "C" {
+#include "runtime/base/link.h"
+}
+
+namespace simulation {
+
+class Fabric {
+ public:
+  struct Record {
+    int from, to;
+    size_t bytes;
+  };
+
+  // With a longest delay of 1, every frame takes exactly one tick. Otherwise frames also arrive in
+  // two steps, and some are read from the sender's buffer only as they arrive.
+  Fabric(int size, uint64_t seed, int longest_delay);
+  Fabric(const Fabric &) = delete;
+  Fabric &operator=(const Fabric &) = delete;
+
+  struct link *link(int rank) {
+    return &ports_[rank];
+  }
+  void tick() { now_++; }
+  // Whether time alone will still let a frame arrive.
+  bool waiting() const { return now_ < latest_; }
+
+  std::vector<Record> records;  // one for each frame
+
+ private:
+  struct Parcel {
+    int from, to;
+    struct frame frame;
+    link_send *send;  // until the sender has had it back
+    std::vector<char> copy;
+    uint64_t due = UINT64_MAX;
+    bool copied = false, placed = false, arrived = false;
+    void *place = nullptr;
+  };
+
+  struct Port : link {
+    Fabric *fabric;
+    int rank;
+    std::list<std::shared_ptr<Parcel>> outgoing, incoming;
+  };
+
+  static Port &port(struct link *link) { return *static_cast<Port *>(link); }
+  static void keep_copy(Parcel &parcel);
+  static void give_back(Port &port, Parcel &parcel, bool delivered);
+  static void send(struct link *link, link_send *send);
+  static bool poll(struct link *link);
+  static void withdraw(struct link *link, link_send *send);
+  static void discard(struct link *link, int peer);
+  static bool flushed(struct link *link, int peer);
+  static void close(struct link *link);
+
+  void delay(Parcel &parcel);
+  bool push(Port &port);
+  bool pull(Port &port);
+  bool chance() { return longest_delay_ > 1 && random_() % 2 == 0; }
+
+  std::vector<Port> ports_;
+  std::vector<uint64_t> held_up_;  // by sender: the last pull that left one of its frames
+  std::mt19937_64 random_;
+  int longest_delay_;
+  uint64_t now_ = 0, latest_ = 0, pulls_ = 0;
+};
+
+}  // namespace simulation
