@@ -222,7 +222,8 @@ flocc_status arena_reserve(struct arena *arena, size_t bytes, const struct place
   }
   struct extent taken = {.bytes = round_up(size_max(bytes, 1), PAGE)};
   if (taken.bytes >= segment_end(0)) {
-    TRY(headroom_check(taken.bytes)); /* a hopeless request must not push all later offsets up */
+    /* A hopeless request must not push all later offsets up. */
+    TRY(headroom_check(taken.bytes, placement));
   }
   pthread_mutex_lock(&arena->lock);
   taken.offset = take_offset(arena, taken.bytes);

@@ -1,6 +1,7 @@
 #include "shm/headroom.h"
 
 #include <limits.h>
+#include <numa.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -58,7 +59,26 @@ static flocc_status check_cgroup(const struct hierarchy *hierarchy, const char *
   return FLOCC_OK;
 }
 
-flocc_status headroom_check(size_t bytes) {
+static flocc_status check_node(int node, size_t bytes) {
+  static const char *const spare[] = {"MemFree", "Active(file)", "Inactive(file)", "SReclaimable"};
+  char folder[64];
+  snprintf(folder, sizeof folder, "/sys/devices/system/node/node%d", node);
+  size_t available = 0;
+  for (size_t i = 0; i < LENGTH(spare); i++) {
+    char key[64];
+    snprintf(key, sizeof key, "Node %d %s:", node, spare[i]);
+    available += read_number(folder, "meminfo", key, UINT32_MAX) * KIB;
+  }
+  if (bytes + SPARE > available) {
+    return error_set(FLOCC_ERR_NO_MEMORY,
+                     "cannot reserve %zu MiB of shared memory: NUMA node %d has %zu MiB available; "
+                     "set [shm] numa_policy = prefer to use other nodes too",
+                     bytes / MIB, node, available / MIB);
+  }
+  return FLOCC_OK;
+}
+
+flocc_status headroom_check(size_t bytes, const struct placement *placement) {
   static const struct hierarchy hierarchies[] = {
       {"0::", "/sys/fs/cgroup", "memory.max", "anon ", "shmem "},
       {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss ", "total_shmem "},
@@ -68,6 +88,9 @@ flocc_status headroom_check(size_t bytes) {
     return error_set(FLOCC_ERR_NO_MEMORY,
                      "cannot reserve %zu MiB of shared memory: MemAvailable is %zu MiB",
                      bytes / MIB, available / MIB);
+  }
+  if (placement->policy == NUMA_POLICY_BIND && placement->numa_node >= 0 && numa_max_node() > 0) {
+    TRY(check_node(placement->numa_node, bytes));
   }
   FILE *file = fopen("/proc/self/cgroup", "re");
   if (!file) {

@@ -2,7 +2,8 @@
  * arena asks first. */
 #pragma once
 
-#include <flocc.h>
+#include "shm/arena.h"
 
-/* FLOCC_ERR_NO_MEMORY, naming the limit, unless the machine and this cgroup can spare the bytes. */
-flocc_status headroom_check(size_t bytes);
+/* FLOCC_ERR_NO_MEMORY, naming the limit, unless the machine, this cgroup and the NUMA node that the
+ * memory is bound to can all spare the bytes. */
+flocc_status headroom_check(size_t bytes, const struct placement *placement);

@@ -50,7 +50,7 @@ flocc_status pages_back(int fd, const struct extent *extent, const struct placem
     const size_t left = extent->bytes - done;
     const size_t step = size_min(left, BACKING_STEP);
     if (left >= MIB) {
-      TRY(headroom_check(left));
+      TRY(headroom_check(left, placement));
     }
     const int number = allocate(fd, extent->offset + done, step);
     if (number != 0) {

@@ -1,0 +1,15 @@
+load("//tools/bazel:flocc.bzl", "c_library", "catch_test")
+
+c_library(
+    name = "simulated_host",
+    testonly = True,
+    srcs = ["simulated_host.c"],
+    hdrs = ["simulated_host.h"],
+    deps = ["//shm"],
+)
+
+catch_test(
+    name = "scaling_test",
+    srcs = ["scaling_test.cc"],
+    deps = [":simulated_host"],
+)
