@@ -97,9 +97,6 @@ static flocc_status start(struct exchange *exchange, flocc_comm *comm, flocc_req
         start_transfer(exchange, direction, !out);
       }
     }
-    if (out && observation->over_network) {
-      messenger_poll(comm->world->messenger); /* a network link may only have queued it */
-    }
     if (out) {
       request_hand_out(&exchange->request, out);
     }

@@ -88,10 +88,10 @@ static void describe_side(const struct arguments *arguments, int direction, char
 
 static void describe_awaited(flocc_comm *comm, int peer, int direction, char *text, size_t size) {
   if (peer == FLOCC_ANY_SOURCE) {
-    text_append(text, size, "a send by any rank");
+    text_append(text, size, "%sa send by any rank", *text ? ", " : "");
   } else if (peer == comm->rank) {
-    text_append(text, size, "this rank itself, which has started no matching %s",
-                direction == SEND ? "receive" : "send");
+    text_append(text, size, "%sthis rank itself, which has started no matching %s",
+                *text ? ", " : "", direction == SEND ? "receive" : "send");
   } else {
     comm_describe_peer(comm, peer, text, size);
   }
@@ -101,7 +101,6 @@ static void describe(struct flocc_request *request, char *call, char *awaited, s
   const struct exchange *exchange = (const struct exchange *)request;
   const struct arguments *arguments = &exchange->arguments;
   const char *separator = "";
-  const char *conjunction = "";
   text_append(call, size, "%s(", arguments->name);
   for (int direction = SEND; direction >= RECEIVE; direction--) {
     if (arguments->sides[direction].used) {
@@ -110,10 +109,8 @@ static void describe(struct flocc_request *request, char *call, char *awaited, s
       separator = "; ";
     }
     if (is_pending(exchange, direction)) {
-      text_append(awaited, size, "%s", conjunction);
       describe_awaited(request->comm, exchange->transfers[direction].peer, direction, awaited,
                        size);
-      conjunction = " and ";
     }
   }
   text_append(call, size, ")");

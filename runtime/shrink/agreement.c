@@ -89,9 +89,15 @@ void agreement_exclude(struct agreement *self, int rank) {
   }
 }
 
+/* Until it reports, no decision can count on this rank. So it may still give way to a group that
+ * it has excluded but that has decided first. */
+static bool may_give_way(const struct agreement *self) {
+  return self->heard[self->rank] == HEARD_NOTHING;
+}
+
 /* Nobody completes before all of its members have decided. */
 void agreement_completed_by(struct agreement *self, int rank) {
-  if (!self->decided) {
+  if (set_has(self->out, rank) ? may_give_way(self) : !self->decided) {
     leave(self, rank);
   }
   agreement_exclude(self, rank);
@@ -156,8 +162,7 @@ void agreement_hear(struct agreement *self, int rank, const void *note, size_t b
     return;
   }
   if (set_has(self->out, rank)) {
-    /* Of two groups that exclude each other, one that has already decided prevails. */
-    if (is_decision && head->words[self->rank] == 0 && !self->decided) {
+    if (is_decision && head->words[self->rank] == 0 && may_give_way(self)) {
       leave(self, rank);
     }
   } else if (is_decision) {

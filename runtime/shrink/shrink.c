@@ -100,12 +100,6 @@ static enum step linger(struct flocc_request *request) {
   return STEP_DONE;
 }
 
-/* The deadline counts from the start. */
-static uint64_t no_progress(const struct flocc_request *request) {
-  (void)request;
-  return 0;
-}
-
 static flocc_status watch(struct flocc_request *request) {
   ((struct shrink *)request)->look = true;
   bell_ring(world_bell(request->comm->world));
@@ -118,7 +112,6 @@ static void describe(struct flocc_request *request, char *call, char *awaited, s
   int count = 0;
   for (int rank = 0; !shrink->linger_until && rank < request->comm->size; rank++) {
     if (agreement_awaits(&shrink->agreement, rank) && ++count <= NAMED_RANK_LIMIT) {
-      text_append(awaited, size, "%s", count > 1 ? ", " : "");
       comm_describe_peer(request->comm, rank, awaited, size);
     }
   }
@@ -127,14 +120,14 @@ static void describe(struct flocc_request *request, char *call, char *awaited, s
   }
 }
 
-static const struct request_kind agreeing = {agree, no_progress, watch, describe, true};
-static const struct request_kind lingering = {linger, no_progress, watch, describe, true};
+/* They report no progress, so the deadline counts from the start. */
+static const struct request_kind agreeing = {agree, NULL, watch, describe, true};
+static const struct request_kind lingering = {linger, NULL, watch, describe, true};
 
 /* Called with the lock, which it releases while it waits. */
 static flocc_status run(struct shrink *shrink, const struct request_kind *kind) {
   flocc_comm *comm = shrink->request.comm;
   shrink->request = (struct flocc_request){.kind = kind, .comm = comm};
-  request_begin(&shrink->request);
   world_unlock(comm->world);
   const flocc_status status = request_wait(&shrink->request);
   world_lock(comm->world);

@@ -1,0 +1,377 @@
+// Send and receive between real processes, over shared memory and over loopback TCP.
+#include <unistd.h>
+
+#include <atomic>
+#include <catch2/catch.hpp>
+#include <numeric>
+
+#include "tests/support/job.h"
+
+using namespace support;
+
+static thread_local long allocations = 0;
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
+extern "C" void *__real_malloc(size_t bytes);
+extern "C" void *__real_calloc(size_t count, size_t bytes);
+extern "C" void *__wrap_malloc(size_t bytes) { return allocations++, __real_malloc(bytes); }
+extern "C" void *__wrap_calloc(size_t count, size_t bytes) {
+  return allocations++, __real_calloc(count, bytes);
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+namespace {
+
+using Words = std::vector<uint32_t>;
+constexpr size_t kLarge = 700001;  // words: several fragments, the last a part of one
+
+Words pattern(size_t count, uint32_t seed) {
+  Words words(count);
+  std::iota(words.begin(), words.end(), seed * 2654435761U);
+  return words;
+}
+
+void send(Rank &me, const Words &words, int peer, int tag) {
+  EXPECT_OK(flocc_send(words.data(), words.size(), FLOCC_U32, peer, tag, me.comm));
+}
+
+Words receive(Rank &me, size_t capacity, int peer, int tag, flocc_message *out = nullptr) {
+  Words words(capacity);
+  flocc_message message;
+  EXPECT_OK(flocc_recv(words.data(), capacity, FLOCC_U32, peer, tag, me.comm, &message));
+  words.resize(message.count);
+  if (out) *out = message;
+  return words;
+}
+
+flocc_request *isend(Rank &me, const Words &words, int peer, int tag) {
+  flocc_request *request;
+  EXPECT_OK(flocc_isend(words.data(), words.size(), FLOCC_U32, peer, tag, me.comm, &request));
+  return request;
+}
+
+flocc_request *irecv(Rank &me, Words &words, int peer, int tag) {
+  flocc_request *request;
+  EXPECT_OK(flocc_irecv(words.data(), words.size(), FLOCC_U32, peer, tag, me.comm, &request));
+  return request;
+}
+
+void wait_all(const std::vector<flocc_request *> &requests) {
+  EXPECT_OK(flocc_waitall(requests.data(), requests.size(), nullptr));
+}
+
+// Runs the test case once for each link.
+Environment each_link() {
+  return {{"FLOCC_SHM_ENABLE", GENERATE("true", "false")}, {"FLOCC_RUNTIME_TIMEOUT", "30s"}};
+}
+
+void require_on_each_link(int size, const Job::Body &body, const Environment &more = {},
+                          const std::set<int> &victims = {}) {
+  const Environment link = each_link();
+  CAPTURE(link.at("FLOCC_SHM_ENABLE"));
+  REQUIRE(Job(size).env(link).env(more).run(body).problems(victims) == "");
+}
+
+}  // namespace
+
+TEST_CASE("bytes of every size and alignment arrive, and nothing beyond them is written") {
+  require_on_each_link(2, [](Rank &me) {
+    std::vector<size_t> sizes(200);
+    std::iota(sizes.begin(), sizes.end(), 0);
+    for (size_t size = 256; size <= (2 << 20); size *= 2) {
+      sizes.insert(sizes.end(), {size - 1, size, size + 1});
+    }
+    for (const size_t size : sizes) {
+      const Words words = pattern(size / 4 + 2, size);
+      const char *bytes = reinterpret_cast<const char *>(words.data()) + 1;
+      if (me.rank == 0) {
+        EXPECT_OK(flocc_send(bytes, size, FLOCC_U8, 1, 5, me.comm));
+        continue;
+      }
+      std::string got(size + 12, '#');
+      flocc_message message;
+      EXPECT_OK(flocc_recv(&got[3], size + 9, FLOCC_U8, 0, 5, me.comm, &message));
+      EXPECT(message.source == 0 && message.tag == 5 && message.count == size);
+      EXPECT(got == "###" + std::string(bytes, size) + "#########");
+    }
+  });
+}
+
+TEST_CASE("a ring of large sendrecvs does not deadlock, whatever its length") {
+  const int size = GENERATE(1, 3);
+  require_on_each_link(size, [](Rank &me) {
+    const int next = (me.rank + 1) % me.size, previous = (me.rank + me.size - 1) % me.size;
+    const Words mine = pattern(kLarge, me.rank);
+    Words got(kLarge);
+    EXPECT_OK(flocc_sendrecv(mine.data(), kLarge, next, 1, got.data(), kLarge, previous, 1,
+                             FLOCC_U32, me.comm, nullptr));
+    EXPECT(got == pattern(kLarge, previous));
+    flocc_request *request;
+    flocc_message message;
+    EXPECT_OK(flocc_isendrecv(mine.data(), 9, previous, 2, got.data(), kLarge, FLOCC_ANY_SOURCE,
+                              FLOCC_ANY_TAG, FLOCC_U32, me.comm, &request));
+    EXPECT_OK(flocc_wait(request, &message));
+    EXPECT(message.source == next && message.tag == 2 && message.count == 9);
+    EXPECT(got[8] == pattern(9, next)[8]);
+  });
+}
+
+TEST_CASE("a rank sends to itself before or after it receives, at any size") {
+  const size_t count = GENERATE(size_t{0}, size_t{3}, 4 * kLarge);
+  const Outcome outcome = Job(1).run([&](Rank &me) {
+    const Words first = pattern(count, 1), second = pattern(count, 2), third = pattern(count, 3);
+    Words got(count);
+    flocc_request *posted = irecv(me, got, 0, 0);
+    send(me, first, 0, 0);
+    flocc_request *waiting = isend(me, second, 0, 0);
+    send(me, third, 0, 0);
+    EXPECT(receive(me, count, 0, 0) == second);
+    EXPECT(receive(me, count, FLOCC_ANY_SOURCE, 0) == third);
+    wait_all({posted, waiting});
+    EXPECT(got == first);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a message goes to the oldest receive that it fits, and only in its communicator") {
+  require_on_each_link(2, [](Rank &me) {
+    Rank reversed = me;
+    EXPECT_OK(flocc_split(me.comm, 0, -me.rank, &reversed.comm));
+    std::vector<Words> got(5, Words(1));
+    std::vector<flocc_request *> requests;
+    if (me.rank == 0) {
+      requests = {irecv(me, got[0], 1, 8), irecv(me, got[1], FLOCC_ANY_SOURCE, 7),
+                  irecv(me, got[2], 1, 7), irecv(me, got[3], FLOCC_ANY_SOURCE, FLOCC_ANY_TAG),
+                  irecv(me, got[4], 1, FLOCC_ANY_TAG)};
+    }
+    EXPECT_OK(flocc_barrier(me.comm));
+    if (me.rank == 1) {
+      send(reversed, {99}, 1, 7);
+      for (const uint32_t i : {1, 2, 3, 4}) send(me, {i}, 0, 7);
+      send(me, {0}, 0, 8);
+    } else {
+      wait_all(requests);
+      EXPECT(got == std::vector<Words>{{0}, {1}, {2}, {3}, {4}});
+      flocc_message message;
+      EXPECT(receive(reversed, 1, FLOCC_ANY_SOURCE, 7, &message) == Words{99});
+      EXPECT(message.source == 0);
+    }
+    EXPECT_OK(flocc_destroy(reversed.comm));
+  });
+}
+
+TEST_CASE("past the bound a payload stays with its sender, and blocks no other tag") {
+  const auto body = [](Rank &me) {
+    constexpr int kMessages = 100;
+    constexpr size_t kWords = 2048;
+    for (int round = 0; round < 3; round++) {  // the credit comes back each time
+      if (me.rank == 1) {
+        EXPECT(receive(me, kLarge, 0, 2) == pattern(kLarge, 0));
+        receive(me, 0, 0, 3);
+        for (int i = 0; i < kMessages; i++) EXPECT(receive(me, kWords, 0, 1) == pattern(kWords, i));
+        send(me, {}, 0, 4);
+        continue;
+      }
+      std::vector<Words> messages(kMessages);
+      std::vector<flocc_request *> requests(kMessages);
+      for (int i = 0; i < kMessages; i++) {
+        messages[i] = pattern(kWords, i);
+        requests[i] = isend(me, messages[i], 1, 1);
+      }
+      send(me, pattern(kLarge, 0), 1, 2);
+      size_t buffered = 0;
+      for (flocc_request *&request : requests) {
+        int done;
+        EXPECT_OK(flocc_test(request, &done, nullptr));
+        if (done) request = nullptr, buffered += 4 * kWords;
+      }
+      EXPECT(buffered >= (48 << 10) && buffered <= (64 << 10));
+      send(me, {}, 1, 3);
+      wait_all(requests);
+      receive(me, 0, 1, 4);
+    }
+  };
+  require_on_each_link(2, body, {{"FLOCC_RUNTIME_EARLY_BYTES", "64KiB"}});
+}
+
+TEST_CASE("tens of thousands of messages are matched in the reverse of their order") {
+  const int source = GENERATE(0, int{FLOCC_ANY_SOURCE});
+  require_on_each_link(2, [&](Rank &me) {
+    constexpr int kMessages = 30000;
+    Words words = pattern(kMessages, me.rank);
+    std::vector<flocc_request *> requests(kMessages);
+    for (int i = 0; i < kMessages; i++) {
+      const int tag = kMessages - 1 - i;
+      EXPECT_OK(me.rank == 0
+                    ? flocc_isend(&words[i], 1, FLOCC_U32, 1, i, me.comm, &requests[i])
+                    : flocc_irecv(&words[tag], 1, FLOCC_U32, source, tag, me.comm, &requests[i]));
+    }
+    wait_all(requests);
+    EXPECT(words == pattern(kMessages, 0));
+  });
+}
+
+TEST_CASE("blocking calls allocate nothing in a steady state") {
+  require_on_each_link(2, [](Rank &me) {
+    Words words(kLarge);
+    const auto pass = [&](size_t count, int tag) {
+      EXPECT_OK(me.rank == 0
+                    ? flocc_send(words.data(), count, FLOCC_U32, 1, tag, me.comm)
+                    : flocc_recv(words.data(), count, FLOCC_U32, 0, tag, me.comm, nullptr));
+    };
+    long before = 0;
+    for (int round = 0; round < 120; round++) {
+      if (round == 20) before = allocations;
+      pass(1000, me.rank);  // in the opposite orders, so that one is early
+      pass(1000, 1 - me.rank);
+      pass(100000, 2);
+      EXPECT_OK(flocc_barrier(me.comm));
+    }
+    EXPECT(before > 0 && allocations - before < 10);  // a pool may yet see a new peak
+  });
+}
+
+TEST_CASE("what a rank has sent can be received after it has exited") {
+  Shared<std::atomic<bool>> gone;
+  Job job(2);
+  job.env(each_link()).start([&](Rank &me) {
+    EXPECT_OK(flocc_barrier(me.comm));
+    if (me.rank == 0) {
+      for (int i = 0; i < 8; i++) send(me, pattern(500, i), 1, 0);
+      return;
+    }
+    EXPECT(eventually([&] { return gone->load(); }));
+    for (int i = 0; i < 8; i++) EXPECT(receive(me, 500, FLOCC_ANY_SOURCE, 0) == pattern(500, i));
+    EXPECT_ERROR(flocc_recv(nullptr, 0, FLOCC_U8, 0, 0, me.comm, nullptr), FLOCC_ERR_MISMATCH,
+                 "rank 0");
+  });
+  *gone = eventually([&] { return job.ended(0); });
+  REQUIRE(job.wait().problems() == "");
+}
+
+TEST_CASE("a receive that is too small or of another dtype fails on both ranks, unwritten") {
+  const size_t count = GENERATE(size_t{8}, kLarge);
+  const bool too_small = GENERATE(true, false);
+  require_on_each_link(2, [&](Rank &me) {
+    Words words = pattern(count, me.rank);
+    const std::string text = "rank 0 sent " + std::to_string(count) + " x u32 with tag 3";
+    if (me.rank == 0) {
+      flocc_send(words.data(), count, FLOCC_U32, 1, 3, me.comm);
+    } else {
+      EXPECT_ERROR(flocc_recv(words.data(), count - too_small, too_small ? FLOCC_U32 : FLOCC_F32, 0,
+                              3, me.comm, nullptr),
+                   FLOCC_ERR_MISMATCH, text);
+    }
+    EXPECT_ERROR(flocc_barrier(me.comm), FLOCC_ERR_MISMATCH, text);
+    EXPECT(words == pattern(count, me.rank));
+  });
+}
+
+TEST_CASE("bad arguments are named, and the communicator goes on") {
+  const Outcome outcome = Job(1).run([](Rank &me) {
+    int x[2] = {};
+    flocc_comm *comm = me.comm;
+    auto *request = reinterpret_cast<flocc_request *>(x);
+    const flocc_status bad = FLOCC_ERR_ARGUMENT;
+    EXPECT_ERROR(flocc_send(x, 1, FLOCC_I32, 1, 0, comm), bad, "destination is 1");
+    EXPECT_ERROR(flocc_send(x, 1, FLOCC_I32, FLOCC_ANY_SOURCE, 0, comm), bad, "destination is -1");
+    EXPECT_ERROR(flocc_send(x, 1, FLOCC_I32, 0, FLOCC_ANY_TAG, comm), bad, "tag is -1");
+    EXPECT_ERROR(flocc_send(nullptr, 1, FLOCC_I32, 0, 0, comm), bad, "buffer is NULL");
+    EXPECT_ERROR(flocc_send(x, SIZE_MAX / 4, FLOCC_I32, 0, 0, comm), bad, "more than memory");
+    EXPECT_ERROR(flocc_send(x, 1, flocc_dtype(31), 0, 0, comm), bad, "not a dtype");
+    EXPECT_STATUS(flocc_send(x, 1, FLOCC_I32, 0, 0, nullptr), bad);
+    EXPECT_ERROR(flocc_recv(x, 1, FLOCC_I32, -2, 0, comm, nullptr), bad, "source is -2");
+    EXPECT_ERROR(flocc_irecv(x, 1, FLOCC_I32, 0, -2, comm, &request), bad, "tag is -2");
+    EXPECT(request == nullptr);
+    EXPECT_ERROR(flocc_isend(x, 1, FLOCC_I32, 0, 0, comm, nullptr), bad, "request is NULL");
+    EXPECT_ERROR(flocc_sendrecv(x, 2, 0, 0, x + 1, 1, 0, 0, FLOCC_I32, comm, nullptr), bad,
+                 "overlap");
+    EXPECT_OK(flocc_sendrecv(x, 1, 0, INT32_MAX, x + 1, 1, 0, INT32_MAX, FLOCC_I32, comm, nullptr));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a wait for a dead rank names it") {
+  const int waiting_in = GENERATE(0, 1, 2);
+  const auto body = [&](Rank &me) {
+    Words words(kLarge);
+    if (me.rank == 2) {
+      receive(me, 0, 0, 0);
+      raise(SIGKILL);
+    }
+    if (me.rank == 1) {
+      EXPECT_ERROR(flocc_recv(nullptr, 0, FLOCC_U8, 0, 9, me.comm, nullptr), FLOCC_ERR_PEER_LOST,
+                   "rank 2");
+      return;
+    }
+    send(me, {}, 2, 0);
+    const int source = waiting_in == 1 ? 2 : FLOCC_ANY_SOURCE;
+    EXPECT_ERROR(waiting_in == 0
+                     ? flocc_send(words.data(), kLarge, FLOCC_U32, 2, 1, me.comm)
+                     : flocc_recv(words.data(), 1, FLOCC_U32, source, 1, me.comm, nullptr),
+                 FLOCC_ERR_PEER_LOST, "rank 2");
+  };
+  require_on_each_link(3, body, {}, {2});
+}
+
+TEST_CASE("an any-source receive outlasts some ranks' departure, but not that of all") {
+  require_on_each_link(3, [](Rank &me) {
+    if (me.rank == 1) {
+      sleep_for(0.3);
+      send(me, {7}, 0, 0);
+    } else if (me.rank == 0) {
+      EXPECT(receive(me, 1, FLOCC_ANY_SOURCE, 0) == Words{7});
+      EXPECT_ERROR(flocc_recv(nullptr, 0, FLOCC_U8, FLOCC_ANY_SOURCE, 0, me.comm, nullptr),
+                   FLOCC_ERR_MISMATCH, "all other ranks");
+    }
+  });
+}
+
+TEST_CASE("a timeout says which message is awaited, and from whom") {
+  const Outcome outcome = Job(1).env("FLOCC_RUNTIME_TIMEOUT", "300ms").run([](Rank &me) {
+    const Words words(kLarge);
+    EXPECT_ERROR(flocc_wait(isend(me, words, 0, 4), nullptr), FLOCC_ERR_TIMEOUT,
+                 "this rank itself, which has started no matching receive");
+    EXPECT_ERROR(flocc_barrier(me.comm), FLOCC_ERR_TIMEOUT, "send(700001 x u32 to rank 0, tag 4)");
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("an abort in mid-message frees the buffers, and spares other communicators") {
+  Shared<std::atomic<int>> stage;
+  require_on_each_link(2, [&](Rank &me) {
+    Rank other = me;
+    EXPECT_OK(flocc_split(me.comm, 0, 0, &other.comm));
+    constexpr size_t kBytes = 64 << 20;
+    auto *buffer = static_cast<volatile char *>(
+        mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    char *bytes = const_cast<char *>(buffer);
+    flocc_request *request;
+    int done = 0;
+    const auto poll = [&] { return EXPECT_OK(flocc_test(request, &done, nullptr)), EXPECT(!done); };
+    const auto reach = [&](int wanted) { EXPECT(eventually([&] { return *stage >= wanted; })); };
+    if (me.rank == 0) {  // stops with a fragment partly sent
+      buffer[0] = 1;
+      EXPECT_OK(flocc_isend(bytes, kBytes, FLOCC_U8, 1, 0, me.comm, &request));
+      EXPECT(eventually([&] { return poll(), *stage == 1; }));
+      poll();
+      *stage = 2;
+    } else {  // ... and partly received
+      EXPECT_OK(flocc_irecv(bytes, kBytes, FLOCC_U8, 0, 0, me.comm, &request));
+      EXPECT(eventually([&] { return poll(), buffer[0] == 1; }));
+      *stage = 1;
+      reach(2);
+      EXPECT_OK(flocc_abort(me.comm));
+      *stage = 3;
+    }
+    reach(3);
+    EXPECT_STATUS(flocc_wait(request, nullptr), FLOCC_ERR_ABORTED);
+    EXPECT(mprotect(bytes, kBytes, PROT_NONE) == 0);
+    if (me.rank == 0) {
+      send(other, pattern(kLarge, 5), 1, 0);
+    } else {
+      EXPECT(receive(other, kLarge, 0, 0) == pattern(kLarge, 5));
+    }
+    EXPECT_OK(flocc_destroy(other.comm));
+  });
+}
