@@ -1,4 +1,23 @@
-load("//tools/bazel:flocc.bzl", "catch_test")
+load("//tools/bazel:flocc.bzl", "c_library", "catch_test")
+
+c_library(
+    name = "lone_messenger",
+    testonly = True,
+    srcs = ["lone_messenger.c"],
+    deps = [
+        "//runtime/base",
+        "//runtime/message",
+    ],
+)
+
+catch_test(
+    name = "frames_test",
+    srcs = ["frames_test.cc"],
+    deps = [
+        ":lone_messenger",
+        "//tests/support:job",
+    ],
+)
 
 catch_test(
     name = "p2p_test",
