@@ -15,10 +15,11 @@ static struct envelope envelope_for(const struct transfer *transfer) {
                            .signature = transfer->signature};
 }
 
-static bool may_go_eagerly(const struct transfer *transfer, size_t credit_used) {
+static bool may_go_eagerly(const struct peer *peer, const struct transfer *transfer,
+                           size_t credit_used) {
   return transfer->bytes <=
              (transfer->lane == LANE_USER ? USER_EAGER_LIMIT : FRAME_PAYLOAD_LIMIT) &&
-         credit_used + eager_cost(transfer->bytes) <= transfer->channel->messenger->early_bytes;
+         credit_used + eager_cost(transfer->bytes) <= peer->messenger->early_bytes;
 }
 
 static uint32_t take_ticket(struct transfer *transfer) {
@@ -43,7 +44,7 @@ static void send_to_self(struct transfer *transfer, bool copy) {
     bell_ring(self->messenger->bell);
     return;
   }
-  if (!copy && !may_go_eagerly(transfer, self->held)) {
+  if (!copy && !may_go_eagerly(self, transfer, self->held)) {
     envelope.ticket = take_ticket(transfer);
   }
   struct early *early = early_create(self, &envelope);
@@ -65,7 +66,7 @@ static void send_to_peer(struct transfer *transfer) {
     transfer->region = parts->find_region(parts->context, transfer->buffer, transfer->bytes);
   }
   struct envelope envelope = envelope_for(transfer);
-  if (may_go_eagerly(transfer, peer->spent)) {
+  if (may_go_eagerly(peer, transfer, peer->spent)) {
     peer->spent += eager_cost(transfer->bytes);
     transfer->state = TRANSFER_SENDING;
     transfer->moved = transfer->bytes;
@@ -78,8 +79,8 @@ static void send_to_peer(struct transfer *transfer) {
 static void start(struct channel *channel, struct transfer *transfer, bool copy) {
   /* A rank whose sends all end at once has no other occasion to collect its credit. */
   const struct peer *peer = channel->messenger->peers[channel->members[transfer->peer]];
-  if (transfer->lane == LANE_USER && peer && may_go_eagerly(transfer, 0) &&
-      !may_go_eagerly(transfer, peer->spent)) {
+  if (transfer->lane == LANE_USER && peer && may_go_eagerly(peer, transfer, 0) &&
+      !may_go_eagerly(peer, transfer, peer->spent)) {
     messenger_poll(channel->messenger);
   }
   if (!transfer_begin(channel, transfer, TRANSFER_OFFERED) || transfer->remote->failure) {
