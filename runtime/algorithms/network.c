@@ -71,18 +71,16 @@ static flocc_status engine_fill(struct engine *engine, const struct network_part
                        FIXED_ACTIONS + ACTIONS_PER_DOUBLING * (size_t)ceil_log2(parts->size));
 }
 
-static flocc_status engine_open(struct network *network) {
+/* NULL, with the error set, if there is no memory. */
+static struct engine *engine_open(const struct network_parts *parts) {
   struct engine *engine = calloc(1, sizeof *engine);
   if (!engine) {
-    return error_system(ENOMEM, "cannot start a collective between hosts");
-  }
-  const flocc_status status = engine_fill(engine, &network->parts);
-  if (status == FLOCC_OK) {
-    network->engine = engine;
-  } else {
+    error_system(ENOMEM, "cannot start a collective between hosts");
+  } else if (engine_fill(engine, parts) != FLOCC_OK) {
     engine_close(engine);
+    engine = NULL;
   }
-  return status;
+  return engine;
 }
 
 flocc_status network_open(const struct network_parts *parts, struct network **network) {
@@ -103,9 +101,12 @@ void network_close(struct network *network) {
 
 flocc_status network_start(struct network *network, const struct call *call) {
   if (!network->engine) {
-    TRY(engine_open(network));
+    network->engine = engine_open(&network->parts);
   }
   struct engine *engine = network->engine;
+  if (!engine) {
+    return error_last()->status;
+  }
   struct task *task = &engine->task;
   task->call = call;
   task->method = method_select(&engine->layout, network->parts.settings, call);

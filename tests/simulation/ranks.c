@@ -33,7 +33,10 @@ static void must(flocc_status status) {
 
 static void *zeroed(size_t count, size_t size) {
   void *memory = calloc(count, size);
-  must(memory ? FLOCC_OK : error_set(FLOCC_ERR_NO_MEMORY, "out of memory"));
+  if (!memory) {
+    perror("simulation");
+    abort();
+  }
   return memory;
 }
 
