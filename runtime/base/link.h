@@ -28,7 +28,7 @@ struct link_send {
   int peer;
   struct frame frame;
   const void *payload;
-  struct region region; /* the arena buffer that holds the payload, or empty */
+  struct region region; /* the arena buffer that holds the payload, or one of 0 bytes */
 };
 
 /* A callback may call the link's send, and nothing else of it. */

@@ -1,0 +1,23 @@
+/* What the ranks know of each other once they have met. It does not change afterwards. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "runtime/base/backend.h"
+#include "runtime/bootstrap/handshake.h"
+
+struct card {
+  struct sockaddr_storage address; /* where the rank listens */
+  uint64_t cluster;                /* a hash of its label */
+  int64_t liveness;
+  int32_t transport; /* its setting */
+  struct backend_card verbs;
+};
+
+struct roster {
+  int rank, size;
+  const struct settings *settings;
+  uint8_t key[HANDSHAKE_KEY_SIZE];
+  struct card *cards; /* by rank */
+  int *hosts;         /* by rank */
+};

@@ -1,0 +1,299 @@
+#include "runtime/net/router.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/base/fork.h"
+#include "runtime/base/log.h"
+
+/* A connection mostly ends because its rank did, and that perhaps because another died. The end is
+ * kept back this long for the overlay to tell, so that every rank names the first cause. */
+#define EXPLANATION_PATIENCE (500 * MILLISECOND)
+
+enum stage { STAGE_IDLE, STAGE_DIALING, STAGE_ATTACHING, STAGE_READY, STAGE_ENDING, STAGE_CLOSED };
+
+struct route {
+  enum stage stage;
+  _Atomic bool refused;    /* verbs failed its handshake */
+  struct backend *backend; /* from attach on */
+  struct send_queue held;  /* before it is ready, and while it is ending */
+  struct failure *why;     /* the best explanation yet for an end */
+  bool explained;          /* the peer is known to have gone */
+  int64_t closes_at;
+  struct route *next; /* among those that are ending */
+};
+
+static struct router *router_of(struct link *link) { return (struct router *)link; }
+
+static void explain(struct route *route, const struct failure *why) {
+  route->why = route->why ? route->why : malloc(sizeof *route->why);
+  if (route->why) {
+    *route->why = *why;
+  }
+}
+
+static void end_route(void *context, int peer, const struct failure *why) {
+  struct router *router = context;
+  struct route *route = &router->routes[peer];
+  if (route->stage < STAGE_ENDING) {
+    if (!route->explained) {
+      explain(route, why);
+    }
+    route->stage = STAGE_ENDING;
+    route->closes_at = clock_now() + EXPLANATION_PATIENCE;
+    route->next = router->ending;
+    router->ending = route;
+  }
+}
+
+static bool close_routes(struct router *router) {
+  const struct link_sink *sink = &router->link.sink;
+  const int64_t now = clock_now();
+  bool any = false;
+  for (struct route **place = &router->ending; *place;) {
+    struct route *route = *place;
+    if (!route->explained && now < route->closes_at) {
+      place = &route->next;
+      continue;
+    }
+    *place = route->next;
+    route->stage = STAGE_CLOSED;
+    const struct failure vague = {FLOCC_ERR_PEER_LOST, "a connection to another rank ended"};
+    sink->closed(sink->context, (int)(route - router->routes), route->why ? route->why : &vague);
+    send_queue_fail(&route->held, sink);
+    any = true;
+  }
+  return any;
+}
+
+static void *pass_place(void *context, int peer, const struct frame *frame) {
+  const struct link_sink *sink = &((struct router *)context)->link.sink;
+  return sink->place(sink->context, peer, frame);
+}
+
+static void pass_arrived(void *context, int peer, const struct frame *frame) {
+  const struct link_sink *sink = &((struct router *)context)->link.sink;
+  sink->arrived(sink->context, peer, frame);
+}
+
+static void pass_sent(void *context, struct link_send *send, bool delivered) {
+  struct router *router = context;
+  if (delivered) {
+    send_complete(send, &router->link.sink, true);
+  } else { /* the connection is ending, and this waits with it */
+    send_queue_push(&router->routes[send->peer].held, send);
+  }
+}
+
+static void ready(void *context, int peer) {
+  struct router *router = context;
+  struct route *route = &router->routes[peer];
+  const char *reason = NULL;
+  const enum transport transport = router_transport(router, peer, &reason);
+  log_line(router->roster->settings, FLOCC_LOG_DEBUG, router->roster->rank,
+           "connected to rank %d by %s: %s", peer, transport == TRANSPORT_VERBS ? "verbs" : "TCP",
+           reason);
+  route->stage = STAGE_READY;
+  struct send_queue held = route->held;
+  route->held = (struct send_queue){0};
+  while (held.first) {
+    route->backend->link.ops->send(&route->backend->link, send_queue_pop(&held));
+  }
+}
+
+static void attach(struct router *router, int peer, int socket, struct backend *backend) {
+  router->routes[peer].stage = STAGE_ATTACHING;
+  router->routes[peer].backend = backend;
+  router->uses_verbs |= backend == router->transports.verbs;
+  backend->attach(backend, peer, socket, &router->roster->cards[peer].verbs);
+}
+
+static void refused(void *context, int peer, int socket, const struct failure *why) {
+  struct router *router = context;
+  if (transports_insist(router->roster, peer)) {
+    fd_close(&socket);
+    explain(&router->routes[peer], why);
+    router->routes[peer].explained = true;
+    end_route(router, peer, why);
+  } else {
+    log_line(router->roster->settings, FLOCC_LOG_WARN, router->roster->rank,
+             "using TCP for rank %d: %s", peer, why->text);
+    atomic_store(&router->routes[peer].refused, true);
+    attach(router, peer, socket, router->transports.tcp);
+  }
+}
+
+static void take_news(struct router *router, struct news *news) {
+  struct route *route = &router->routes[news->peer];
+  const bool attached = route->stage == STAGE_ATTACHING || route->stage == STAGE_READY;
+  if (news->kind >= NEWS_FINISHED && !route->explained) {
+    explain(route, &news->why);
+    route->explained = true;
+  }
+  if (news->kind == NEWS_CONNECTED && route->stage < STAGE_ATTACHING) {
+    const bool tcp = transports_obstacle(router->roster, news->peer) != OBSTACLE_NONE;
+    attach(router, news->peer, news->socket,
+           tcp ? router->transports.tcp : router->transports.verbs);
+  } else if (news->kind == NEWS_CONNECTED) {
+    fd_close(&news->socket);
+  } else if (news->kind == NEWS_LOST && attached) {
+    route->backend->detach(route->backend, news->peer, &news->why);
+  } else if (news->kind != NEWS_FINISHED && !attached) {
+    end_route(router, news->peer, &news->why);
+  }
+}
+
+static void router_send(struct link *link, struct link_send *send) {
+  struct router *router = router_of(link);
+  struct route *route = &router->routes[send->peer];
+  if (route->stage == STAGE_READY) {
+    route->backend->link.ops->send(&route->backend->link, send);
+    return;
+  }
+  send_queue_push(route->stage == STAGE_CLOSED ? &router->hopeless : &route->held, send);
+  if (route->stage == STAGE_IDLE) {
+    route->stage = STAGE_DIALING;
+    service_dial(router->service, send->peer);
+  }
+}
+
+static bool router_poll(struct link *link) {
+  struct router *router = router_of(link);
+  bool moved = false;
+  while (service_has_news(router->service)) {
+    struct news *news = service_take_news(router->service);
+    take_news(router, news);
+    free(news);
+    moved = true;
+  }
+  if (router->uses_verbs) {
+    moved |= router->transports.verbs->link.ops->poll(&router->transports.verbs->link);
+  }
+  moved |= router->transports.tcp->link.ops->poll(&router->transports.tcp->link);
+  if (router->ending) {
+    moved |= close_routes(router);
+  }
+  return (router->hopeless.first && send_queue_fail(&router->hopeless, &link->sink)) || moved;
+}
+
+static bool arm_backend(struct router *router, int slot, struct backend *backend) {
+  if (!backend->link.ops->arm(&backend->link)) {
+    return false;
+  }
+  service_wake_on(router->service, slot, backend->descriptor);
+  return true;
+}
+
+static bool router_arm(struct link *link) {
+  struct router *router = router_of(link);
+  if (service_has_news(router->service) || router->hopeless.first) {
+    return false;
+  }
+  for (const struct route *route = router->ending; route; route = route->next) {
+    if (route->explained) {
+      return false;
+    }
+    service_wake_within(router->service, route->closes_at - clock_now());
+  }
+  return arm_backend(router, 0, router->transports.tcp) &&
+         (!router->uses_verbs || arm_backend(router, 1, router->transports.verbs));
+}
+
+static void router_withdraw(struct link *link, struct link_send *send) {
+  struct router *router = router_of(link);
+  struct route *route = &router->routes[send->peer];
+  if (route->stage < STAGE_READY && send_queue_keep_copy(&route->held, send)) {
+    send_complete(send, &link->sink, true);
+    return;
+  }
+  const int peer = send->peer;
+  if (!send_queue_remove(&route->held, send) && !send_queue_remove(&router->hopeless, send)) {
+    route->backend->link.ops->withdraw(&route->backend->link, send);
+    if (!send_queue_remove(&route->held, send)) {
+      return;
+    }
+  }
+  send_complete(send, &link->sink, false);
+  if (route->stage < STAGE_READY) { /* the frames after it must not arrive without it */
+    struct news news = {.kind = NEWS_LOST, .peer = peer};
+    news.why = (struct failure){FLOCC_ERR_NO_MEMORY, "no memory to keep a cancelled frame"};
+    take_news(router, &news);
+  }
+}
+
+static void router_discard(struct link *link, int peer) {
+  struct route *route = &router_of(link)->routes[peer];
+  if (route->stage == STAGE_READY) {
+    route->backend->link.ops->discard(&route->backend->link, peer);
+  }
+}
+
+static bool router_flushed(struct link *link, int peer) {
+  struct route *route = &router_of(link)->routes[peer];
+  if (route->stage == STAGE_READY) {
+    return route->backend->link.ops->flushed(&route->backend->link, peer);
+  }
+  return route->stage > STAGE_READY || !route->held.first;
+}
+
+static void router_forget(struct link *link, struct region region) {
+  struct backend *verbs = router_of(link)->transports.verbs;
+  if (verbs) {
+    verbs->link.ops->forget(&verbs->link, region);
+  }
+}
+
+static void router_close(struct link *link) {
+  struct router *router = router_of(link);
+  const int size = router->routes ? router->roster->size : 0;
+  for (int peer = 0; peer < size; peer++) {
+    router->routes[peer].stage = STAGE_CLOSED;
+  }
+  transports_close(&router->transports);
+  for (int peer = 0; peer < size; peer++) {
+    send_queue_fail(&router->routes[peer].held, &link->sink);
+    free(router->routes[peer].why);
+  }
+  while (send_queue_fail(&router->hopeless, &link->sink)) {
+  }
+  free(router->routes);
+}
+
+static const struct link_ops router_ops = {
+    .send = router_send,
+    .poll = router_poll,
+    .arm = router_arm,
+    .withdraw = router_withdraw,
+    .discard = router_discard,
+    .flushed = router_flushed,
+    .forget = router_forget,
+    .close = router_close,
+};
+
+flocc_status router_open(struct router *router, const struct roster *roster, int numa_node,
+                         struct backend_card *verbs_card) {
+  *router = (struct router){.link.ops = &router_ops, .roster = roster};
+  router->routes = calloc((size_t)roster->size, sizeof *router->routes);
+  if (!router->routes) {
+    return error_system(ENOMEM, "cannot set up the network");
+  }
+  const struct backend_parts parts = {
+      roster->settings, roster->rank, roster->size, numa_node, {router, ready, refused}};
+  TRY(transports_open(&router->transports, &parts, verbs_card));
+  const struct link_sink sink = {router, pass_place, pass_arrived, pass_sent, end_route};
+  router->transports.tcp->link.sink = sink;
+  if (router->transports.verbs) {
+    router->transports.verbs->link.sink = sink;
+  }
+  return FLOCC_OK;
+}
+
+enum transport router_transport(const struct router *router, int peer, const char **reason) {
+  const enum obstacle obstacle = atomic_load(&router->routes[peer].refused)
+                                     ? OBSTACLE_HANDSHAKE
+                                     : transports_obstacle(router->roster, peer);
+  *reason = router->transports.reasons[obstacle];
+  return obstacle == OBSTACLE_NONE ? TRANSPORT_VERBS : router->transports.tcp_transport;
+}

@@ -1,0 +1,25 @@
+/* The one link that reaches all ranks on other hosts. It holds a peer's frames until the service
+ * has a connection and a transport is ready on it, and from then on passes them through. */
+#pragma once
+
+#include "runtime/base/send_queue.h"
+#include "runtime/net/service.h"
+#include "runtime/net/transports.h"
+
+struct router {
+  struct link link;
+  const struct roster *roster;
+  struct service *service; /* set by the owner before the link is used */
+  struct transports transports;
+  struct route *routes;       /* by rank */
+  struct route *ending;       /* those whose end awaits its explanation */
+  struct send_queue hopeless; /* for peers that have closed */
+  bool uses_verbs;
+};
+
+/* The router must not move afterwards. Closing its link, which is safe after a failure too, frees
+ * all but the router itself. */
+flocc_status router_open(struct router *router, const struct roster *roster, int numa_node,
+                         struct backend_card *verbs_card);
+/* Any thread, at any time. */
+enum transport router_transport(const struct router *router, int peer, const char **reason);
