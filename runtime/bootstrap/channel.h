@@ -28,6 +28,14 @@ flocc_status hub_open(const struct plan *plan, struct identity *identity, struct
 flocc_status guest_open(const struct plan *plan, struct identity *identity,
                         struct channel **channel);
 
+/* A directory, Redis or the caller's store. */
+flocc_status session_open(const struct plan *plan, struct identity *identity,
+                          struct channel **channel);
+flocc_status caller_allgather_open(const struct plan *plan, struct identity *identity,
+                                   struct channel **channel);
+flocc_status pmix_open(const struct plan *plan, struct identity *identity,
+                       struct channel **channel);
+
 /* How long rank 0 stays after a failure, to tell ranks that are still starting. */
 int64_t linger_time(flocc_status status);
 /* How long to sleep between looks at something that gives no signal, in a wait begun at `start`. */

@@ -28,11 +28,6 @@ struct search {
   char problem[ERROR_TEXT_SIZE];
 };
 
-static bool wait_for(const struct guest *guest, short events, int64_t deadline) {
-  const int wait = deadline_ms(deadline, 1000);
-  return poll(&(struct pollfd){.fd = guest->fd, .events = events}, 1, wait) > 0 || wait > 0;
-}
-
 static flocc_status await_result(struct guest *guest, void *data, size_t bytes, int64_t deadline) {
   struct inbox inbox = {0};
   for (bool asked = false;;) {
@@ -51,7 +46,7 @@ static flocc_status await_result(struct guest *guest, void *data, size_t bytes, 
       default:
         return error_set(FLOCC_ERR_MISMATCH, "rank 0 does not follow this flocc's protocol");
     }
-    if (!wait_for(guest, POLLIN, deadline)) {
+    if (!socket_wait(guest->fd, POLLIN, deadline)) {
       if (asked) {
         return report_silent_hub(guest->plan, "it entered flocc_init but then fell silent");
       }
@@ -72,7 +67,7 @@ static flocc_status guest_gather(struct channel *channel, flocc_status mine, con
   }
   const int64_t deadline = plan_deadline(guest->plan);
   for (size_t sent = 0; !frame_send(guest->fd, FRAME_DATA, send, bytes, &sent);) {
-    if (!wait_for(guest, POLLOUT, deadline)) {
+    if (!socket_wait(guest->fd, POLLOUT, deadline)) {
       return report_silent_hub(guest->plan, "it has stopped reading");
     }
   }

@@ -129,6 +129,7 @@ static bool advise_slurm(struct advice *advice) {
 }
 
 struct launcher {
+  const char *name;
   const char *rank, *size;
   const char *sign; /* another variable that it sets, where those two are not proof enough */
   bool (*advise)(struct advice *advice);
@@ -137,16 +138,33 @@ struct launcher {
 /* Innermost first: srun may start mpiexec's proxies, and either may start torchrun. A batch script
  * has SLURM_PROCID and SLURM_NTASKS too, but is one process. */
 static const struct launcher launchers[] = {
-    {"RANK", "WORLD_SIZE", NULL, advise_torchrun},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", NULL, advise_open_mpi},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", advise_hydra},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL, advise_slurm},
-    {"PMI_RANK", "PMI_SIZE", NULL, advise_pmix},
+    {"torchrun", "RANK", "WORLD_SIZE", NULL, advise_torchrun},
+    {"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", NULL, advise_open_mpi},
+    {"mpiexec", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", advise_hydra},
+    {"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL, advise_slurm},
+    {"PMI", "PMI_RANK", "PMI_SIZE", NULL, advise_pmix},
 };
 
-static bool has_launched(const struct launcher *launcher) {
-  return variable(launcher->rank) && variable(launcher->size) &&
-         (!launcher->sign || variable(launcher->sign));
+static const struct launcher *find_launcher(void) {
+  for (size_t i = 0; i < LENGTH(launchers); i++) {
+    const struct launcher *launcher = &launchers[i];
+    if (variable(launcher->rank) && variable(launcher->size) &&
+        (!launcher->sign || variable(launcher->sign))) {
+      return launcher;
+    }
+  }
+  return NULL;
+}
+
+const char *launcher_name(void) {
+  const struct launcher *launcher = find_launcher();
+  return launcher ? launcher->name : NULL;
+}
+
+bool launcher_serves_pmix(int rank, int size) {
+  const struct launcher *launcher = find_launcher();
+  return variable("PMIX_NAMESPACE") && number_of("PMIX_RANK") == rank &&
+         (!launcher || number_of(launcher->size) == size);
 }
 
 static flocc_status read_identity(const char *rank_name, const char *size_name,
@@ -168,10 +186,9 @@ flocc_status launcher_identify(struct launch *launch) {
   if (variable("FLOCC_RANK") || variable("FLOCC_SIZE")) {
     return read_identity("FLOCC_RANK", "FLOCC_SIZE", launch);
   }
-  for (size_t i = 0; i < LENGTH(launchers); i++) {
-    if (has_launched(&launchers[i])) {
-      return read_identity(launchers[i].rank, launchers[i].size, launch);
-    }
+  const struct launcher *launcher = find_launcher();
+  if (launcher) {
+    return read_identity(launcher->rank, launcher->size, launch);
   }
   /* Running on as many jobs of one rank would be silently wrong. */
   if (variable("PMIX_RANK") || variable("PMI_ID")) {
@@ -184,14 +201,8 @@ flocc_status launcher_identify(struct launch *launch) {
 }
 
 flocc_status launcher_advise(struct advice *advice) {
-  const struct launcher *launcher = launchers;
-  while (launcher < launchers + LENGTH(launchers) && !has_launched(launcher)) {
-    launcher++;
-  }
-  if (launcher < launchers + LENGTH(launchers) && launcher->advise(advice)) {
-    return FLOCC_OK;
-  }
-  if (advise_master(advice) || advise_pmix(advice)) {
+  const struct launcher *launcher = find_launcher();
+  if ((launcher && launcher->advise(advice)) || advise_master(advice) || advise_pmix(advice)) {
     return FLOCC_OK;
   }
   return error_set(FLOCC_ERR_CONFIG,

@@ -14,11 +14,19 @@ struct meeting {
 
 static flocc_status open_channel(const struct plan *plan, struct identity *identity,
                                  struct channel **channel) {
-  if (plan->url.scheme == SCHEME_TCP && !plan->has_secret) {
+  const enum scheme scheme = plan->url.scheme;
+  if (!plan->has_secret &&
+      (scheme == SCHEME_TCP || (scheme == SCHEME_REDIS && !*plan->url.password))) {
     log_line(plan->settings, FLOCC_LOG_WARN, plan->rank,
              "FLOCC_SECRET is not set, so whoever can reach %s can join this job", plan->url.text);
   }
-  return (plan->rank == 0 ? hub_open : guest_open)(plan, identity, channel);
+  if (scheme == SCHEME_TCP || scheme == SCHEME_UNIX) {
+    return (plan->rank == 0 ? hub_open : guest_open)(plan, identity, channel);
+  }
+  if (scheme == SCHEME_PMIX) {
+    return pmix_open(plan, identity, channel);
+  }
+  return (plan->options.allgather ? caller_allgather_open : session_open)(plan, identity, channel);
 }
 
 static flocc_status meet(struct meeting *meeting, struct identity *identity) {

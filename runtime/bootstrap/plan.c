@@ -76,6 +76,11 @@ static flocc_status find_rendezvous(struct plan *plan, const struct launch *laun
   TRY(url_parse(url ? url : advice.url, &plan->url));
   name_job(plan, advice.job);
   plan->supervised = url && plan->url.scheme == SCHEME_UNIX && as_launched;
+  if (plan->url.scheme == SCHEME_PMIX && !launcher_serves_pmix(plan->rank, plan->size)) {
+    return error_set(FLOCC_ERR_CONFIG,
+                     "pmix:// needs a launcher that serves PMIx, and its ranks; set "
+                     "FLOCC_RENDEZVOUS to tcp://HOST:PORT with rank 0's host");
+  }
   return FLOCC_OK;
 }
 

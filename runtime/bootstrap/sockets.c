@@ -3,12 +3,14 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "runtime/base/clock.h"
 #include "runtime/base/fork.h"
 
 /* Reading through a union keeps within the aliasing rules. */
@@ -135,6 +137,16 @@ int socket_dial(const struct sockaddr_storage *to, const struct sockaddr_storage
     fd_close(&fd);
   }
   return fd;
+}
+
+bool socket_wait(int fd, short events, int64_t deadline) {
+  for (int wait = 1; wait > 0;) {
+    wait = deadline_ms(deadline, 1000);
+    if (poll(&(struct pollfd){.fd = fd, .events = events}, 1, wait) > 0) {
+      return true;
+    }
+  }
+  return false;
 }
 
 struct sockaddr_storage socket_address(int fd) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/socket.h>
 
 /* For use within one expression: address_text(&address).text */
@@ -27,6 +28,8 @@ int socket_accept(int listener, struct sockaddr_storage *peer);
 /* Starts to connect, from the address `from` (its port is ignored) unless that is NULL. The first
  * send or recv, and so handshake_step, reports how it went. */
 int socket_dial(const struct sockaddr_storage *to, const struct sockaddr_storage *from);
+/* Waits for those events of poll(); false if the deadline, of clock_now(), came first. */
+bool socket_wait(int fd, short events, int64_t deadline);
 /* This end's address; AF_UNSPEC if it has none. */
 struct sockaddr_storage socket_address(int fd);
 /* Whether the other end of a Unix socket has this process's effective user id. */

@@ -1,6 +1,5 @@
 #include "runtime/bootstrap/venue.h"
 
-#include <poll.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
@@ -59,12 +58,10 @@ flocc_status venue_knock(const struct plan *plan, const struct sockaddr_storage 
   const int64_t bored = clock_now() + patience;
   while (handshake_step(handshake) == HANDSHAKE_AGAIN) {
     /* Once this side has answered, rank 0 may count it in, and would take its leaving for death. */
-    const int wait =
-        deadline_ms(handshake->received == 0 && bored < deadline ? bored : deadline, 1000);
-    if (wait == 0) {
+    const int64_t until = handshake->received == 0 && bored < deadline ? bored : deadline;
+    if (!socket_wait(fd, handshake_events(handshake), until)) {
       break;
     }
-    poll(&(struct pollfd){.fd = fd, .events = handshake_events(handshake)}, 1, wait);
   }
   if (handshake->state != HANDSHAKE_DONE) {
     fd_close(&handshake->fd);

@@ -86,16 +86,6 @@ static flocc_status open_own_pidfd(int *pidfd) {
   return *pidfd < 0 ? error_system(errno, "cannot open a pidfd") : FLOCC_OK;
 }
 
-static bool wait_readable(int fd, int64_t deadline) {
-  for (int wait = 1; wait > 0;) {
-    wait = deadline_ms(deadline, 1000);
-    if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, wait) > 0) {
-      return true;
-    }
-  }
-  return false;
-}
-
 static flocc_status report_stall(int rank) {
   return error_set(FLOCC_ERR_TIMEOUT,
                    "flocc_init timed out waiting for rank %d, which entered flocc_init but then "
@@ -228,7 +218,7 @@ static flocc_status answer_all(struct handover *handover, const int *members, in
   const int window = 1 + IN_FLIGHT_TARGET / (count + 1);
   const int64_t deadline = deadline_after(clock_now(), handover->timeout);
   for (int index = 1; index < host->size; index++) {
-    if (index > window && !wait_readable(members[index - window], deadline)) {
+    if (index > window && !socket_wait(members[index - window], POLLIN, deadline)) {
       return report_stall(host->peers[index - window].rank);
     }
     TRY(answer(handover, index, members[index], pidfds, count));
@@ -259,7 +249,7 @@ static flocc_status hear_leader(struct handover *handover, struct note *note,
                                 struct parcel *parcel) {
   /* The leader may be waiting for another member, and then has the better report. */
   const int64_t deadline = deadline_after(clock_now() + SECOND, handover->timeout);
-  if (!wait_readable(handover->leader_fd, deadline)) {
+  if (!socket_wait(handover->leader_fd, POLLIN, deadline)) {
     return report_stall(handover->leader);
   }
   *note = (struct note){0};
