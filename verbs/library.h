@@ -7,7 +7,7 @@
 #include "verbs/ports.h"
 
 #define IBVERBS_FUNCTIONS(X)  \
-  X(_ibv_query_gid_table)     \
+  X(_ibv_query_gid_ex)        \
   X(ibv_ack_async_event)      \
   X(ibv_ack_cq_events)        \
   X(ibv_alloc_pd)             \

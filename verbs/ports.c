@@ -44,30 +44,22 @@ static enum fabric fabric_of(const struct ibv_gid_entry *entry) {
 }
 
 /* Leaves the port's fabric at FABRIC_NONE if no GID will do. */
-static void choose_gid(const struct ibv_gid_entry *gids, ssize_t count, int wanted,
+static void choose_gid(const struct survey *survey, struct ibv_context *context, int table_length,
                        struct port *port) {
-  for (const struct ibv_gid_entry *entry = gids; entry < gids + count; entry++) {
-    if ((int)entry->port_num != port->number || (wanted >= 0 && (int)entry->gid_index != wanted) ||
-        entry->gid_index > UINT8_MAX) { /* a queue pair's path has 8 bits for the index */
+  const int wanted = survey->settings->verbs.gid_index;
+  /* A queue pair's path has 8 bits for the index. */
+  for (int index = 0; index < table_length && index <= UINT8_MAX; index++) {
+    struct ibv_gid_entry entry;
+    if ((wanted >= 0 && index != wanted) ||
+        survey->library._ibv_query_gid_ex(context, (uint32_t)port->number, (uint32_t)index, &entry,
+                                          0, sizeof entry) != 0) {
       continue;
     }
-    if (port->address.fabric == FABRIC_NONE || fabric_of(entry) < port->address.fabric) {
-      port->address.fabric = (uint8_t)fabric_of(entry);
-      port->gid_index = (int)entry->gid_index;
-      memcpy(port->address.gid, entry->gid.raw, sizeof port->address.gid);
+    if (port->address.fabric == FABRIC_NONE || fabric_of(&entry) < port->address.fabric) {
+      port->address.fabric = (uint8_t)fabric_of(&entry);
+      port->gid_index = index;
+      memcpy(port->address.gid, entry.gid.raw, sizeof port->address.gid);
     }
-  }
-}
-
-/* The table is the whole device's, and the query fails unless all of it fits. */
-static void find_gid(const struct survey *survey, struct ibv_context *context, size_t capacity,
-                     struct port *port) {
-  struct ibv_gid_entry *gids = calloc(capacity + 1, sizeof *gids);
-  if (gids != NULL) {
-    const ssize_t count =
-        survey->library._ibv_query_gid_table(context, gids, capacity, 0, sizeof *gids);
-    choose_gid(gids, count < 0 ? 0 : count, survey->settings->verbs.gid_index, port);
-    free(gids);
   }
 }
 
@@ -83,8 +75,7 @@ static void locate(const struct survey *survey, const struct ibv_device *device,
 }
 
 /* Lists the port, or returns what is wrong with it. */
-static const char *survey_port(struct survey *survey, struct ibv_context *context, int number,
-                               int port_count) {
+static const char *survey_port(struct survey *survey, struct ibv_context *context, int number) {
   struct port port = {.number = number};
   snprintf(port.device, sizeof port.device, "%s", context->device->name);
   struct ibv_port_attr attributes;
@@ -92,7 +83,7 @@ static const char *survey_port(struct survey *survey, struct ibv_context *contex
       attributes.state != IBV_PORT_ACTIVE) {
     return "is not active";
   }
-  find_gid(survey, context, (size_t)attributes.gid_tbl_len * (size_t)port_count, &port);
+  choose_gid(survey, context, attributes.gid_tbl_len, &port);
   if (port.address.fabric == FABRIC_NONE) {
     return survey->settings->verbs.gid_index < 0 ? "has no GID" : "has no GID at that index";
   }
@@ -132,7 +123,7 @@ static void survey_device(struct survey *survey, struct ibv_device *device) {
     const char *wanted = survey->settings->verbs.device;
     const char *flaw = wanted[0] && strcmp(wanted, name) != 0 && strcmp(wanted, device->name) != 0
                            ? "is not the one named"
-                           : survey_port(survey, context, number, attributes.phys_port_cnt);
+                           : survey_port(survey, context, number);
     if (flaw != NULL) {
       reject(survey->ports, name, flaw);
     }
