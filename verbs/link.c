@@ -70,7 +70,7 @@ static bool serve_due_peers(struct verbs *verbs) {
 
 static bool link_poll(struct link *link) {
   struct verbs *verbs = (struct verbs *)link;
-  if (verbs->armed || verbs->handshakes > 0 || verbs->idle_polls >= IDLE_POLLS_PER_LOOK) {
+  if (verbs->armed || verbs->pairings > 0 || verbs->idle_polls >= IDLE_POLLS_PER_LOOK) {
     look_at_descriptors(verbs);
   }
   bool moved = queue_reap(verbs);

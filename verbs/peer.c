@@ -51,14 +51,14 @@ void peer_attach(struct backend *backend, int rank, int socket, const struct bac
   peer->socket = socket;
   memcpy(&peer->address, card, sizeof peer->address);
   verbs->peers[rank] = peer;
-  verbs->handshakes++;
-  handshake_begin(peer);
+  verbs->pairings++;
+  pairing_begin(peer);
 }
 
 void peer_release(struct peer *peer) {
   struct verbs *verbs = peer->verbs;
   peer_fail(peer, FLOCC_ERR_ABORTED, "this end is closing");
-  verbs->handshakes -= peer->stage < STAGE_READY;
+  verbs->pairings -= peer->stage < STAGE_READY;
   peer->stage = STAGE_CLOSED;
   epoll_ctl(verbs->backend.descriptor, EPOLL_CTL_DEL, peer->socket, NULL);
   queue_destroy(peer);
@@ -94,7 +94,7 @@ static bool exchange(struct peer *peer) {
     moved |= sender_transmit(peer);
   }
   if (peer->readable) {
-    handshake_listen(peer);
+    pairing_listen(peer);
   }
   return moved;
 }
@@ -103,12 +103,12 @@ bool peer_serve(struct peer *peer) {
   if (peer->stage == STAGE_CLOSED) {
     return sender_abandon(peer);
   }
-  bool moved = peer->stage < STAGE_READY && handshake_step(peer);
+  bool moved = peer->stage < STAGE_READY && pairing_step(peer);
   if (peer->stage == STAGE_READY) {
     moved |= exchange(peer);
   }
   if (peer->stage == STAGE_READY && peer_failed(peer)) {
-    handshake_tell(peer); /* a peer that is only receiving has no other way to learn the cause */
+    pairing_tell(peer); /* a peer that is only receiving has no other way to learn the cause */
   } else if (peer->stage == STAGE_CLOSED || !peer->hung_up) {
     return moved;
   }

@@ -130,7 +130,7 @@ struct verbs {
   struct peer *due;
   bool fresh; /* something has happened since the due peers were last served */
   bool armed;
-  int handshakes;
+  int pairings;
   unsigned idle_polls;
 
   struct pinned staging; /* the slots, and then the probe */
@@ -172,13 +172,13 @@ bool peer_serve(struct peer *peer);
 /* Gives back what the connection holds but its socket, and completes its sends as undelivered. */
 void peer_release(struct peer *peer);
 
-/* handshake.c */
-void handshake_begin(struct peer *peer);
-bool handshake_step(struct peer *peer);
+/* pairing.c */
+void pairing_begin(struct peer *peer);
+bool pairing_step(struct peer *peer);
 /* On a ready connection: fails the peer if its socket says that it has gone. */
-void handshake_listen(struct peer *peer);
+void pairing_listen(struct peer *peer);
 /* Sends the peer this end's state. */
-void handshake_tell(struct peer *peer);
+void pairing_tell(struct peer *peer);
 
 /* queue.c */
 flocc_status queue_create(struct peer *peer);

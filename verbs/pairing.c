@@ -21,7 +21,7 @@ static void hang_up(struct peer *peer) {
 }
 
 /* At most two notes are unread, which any socket buffer holds. */
-void handshake_tell(struct peer *peer) {
+void pairing_tell(struct peer *peer) {
   struct note note = {.status = peer->failure.status, .first_packet = peer->first_packet};
   peer->objected = peer_failed(peer);
   if (peer->objected) {
@@ -58,7 +58,7 @@ static bool hear(struct peer *peer) {
   return false;
 }
 
-void handshake_listen(struct peer *peer) {
+void pairing_listen(struct peer *peer) {
   while (hear(peer)) {
   }
 }
@@ -69,14 +69,14 @@ static void check(struct peer *peer, flocc_status status) {
   }
 }
 
-void handshake_begin(struct peer *peer) {
+void pairing_begin(struct peer *peer) {
   /* Stray packets for an earlier queue pair with the same number must not fit in. */
   peer->first_packet = hash_mix((uint64_t)clock_now(), (uint64_t)peer->rank) & PACKET_NUMBER_MASK;
   check(peer, memory_pin_eager(peer->verbs, &peer->in.eager));
   if (!peer_failed(peer)) {
     check(peer, queue_create(peer));
   }
-  handshake_tell(peer);
+  pairing_tell(peer);
 }
 
 /* The acknowledgement of a full packet shows that the path, its MTU and the key are good. */
@@ -103,7 +103,7 @@ static bool judge_probe(struct peer *peer) {
     }
     peer_fail(peer, FLOCC_ERR_SYSTEM, "a test write was not acknowledged in 2 s");
   }
-  handshake_tell(peer);
+  pairing_tell(peer);
   peer->stage = STAGE_JUDGING;
   return true;
 }
@@ -119,7 +119,7 @@ static void refuse(struct peer *peer) {
 static void become_ready(struct peer *peer) {
   const struct backend_owner *owner = &peer->verbs->parts.owner;
   peer->stage = STAGE_READY;
-  peer->verbs->handshakes--;
+  peer->verbs->pairings--;
   owner->ready(owner->context, peer->rank);
 }
 
@@ -129,7 +129,7 @@ static void answer(struct peer *peer) {
   } else if (peer->stage == STAGE_GREETING) {
     peer->out.remote[MESSAGE_EAGER] = peer->note.eager;
     check(peer, queue_connect(peer, &peer->note));
-    handshake_tell(peer);
+    pairing_tell(peer);
     peer->stage = STAGE_CONNECTING;
   } else if (peer->stage == STAGE_CONNECTING) {
     send_probe(peer);
@@ -155,7 +155,7 @@ static bool advance(struct peer *peer) {
   return true;
 }
 
-bool handshake_step(struct peer *peer) {
+bool pairing_step(struct peer *peer) {
   bool moved = false;
   while (peer->stage < STAGE_READY && advance(peer)) {
     moved = true;
