@@ -7,7 +7,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/numbers.h"
 
-flocc_status library_load(struct library *library) {
+flocc_status ibverbs_load(struct ibverbs *library) {
   void *handle = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NODELETE);
   if (handle == NULL) {
     return error_set(FLOCC_ERR_UNSUPPORTED, "cannot load libibverbs: %s", dlerror());
@@ -34,14 +34,14 @@ flocc_status library_load(struct library *library) {
 }
 
 /* The exported function fills in an older, shorter structure, which has all that is used here. */
-int library_query_port(const struct library *library, struct ibv_context *context, int number,
+int ibverbs_query_port(const struct ibverbs *library, struct ibv_context *context, int number,
                        struct ibv_port_attr *attributes) {
   memset(attributes, 0, sizeof *attributes);
   return library->ibv_query_port(context, (uint8_t)number,
                                  (struct _compat_ibv_port_attr *)attributes);
 }
 
-flocc_status library_open_device(const struct library *library, const char *name,
+flocc_status ibverbs_open_device(const struct ibverbs *library, const char *name,
                                  struct ibv_context **context) {
   struct ibv_device **devices = library->ibv_get_device_list(NULL);
   if (devices == NULL) {

@@ -37,16 +37,16 @@
 /* The header's macro would call the function directly. */
 #undef ibv_query_port
 
-struct library {
+struct ibverbs {
 #define DECLARE(name) __typeof__(name) *(name);
   IBVERBS_FUNCTIONS(DECLARE)
 #undef DECLARE
 };
 
 /* The library stays loaded, since its drivers cannot be unloaded. */
-flocc_status library_load(struct library *library);
+flocc_status ibverbs_load(struct ibverbs *library);
 /* Returns 0 or an errno value. */
-int library_query_port(const struct library *library, struct ibv_context *context, int number,
+int ibverbs_query_port(const struct ibverbs *library, struct ibv_context *context, int number,
                        struct ibv_port_attr *attributes);
-flocc_status library_open_device(const struct library *library, const char *name,
+flocc_status ibverbs_open_device(const struct ibverbs *library, const char *name,
                                  struct ibv_context **context);

@@ -134,7 +134,7 @@ static void close_peers(struct verbs *verbs) {
 
 static void link_close(struct link *link) {
   struct verbs *verbs = (struct verbs *)link;
-  const struct library *library = &verbs->library;
+  const struct ibverbs *library = &verbs->library;
   if (verbs->peers != NULL) {
     close_peers(verbs);
   }
@@ -176,14 +176,14 @@ static flocc_status watch(const struct verbs *verbs, int fd, int subject) {
 }
 
 static flocc_status open_device(struct verbs *verbs) {
-  const struct library *library = &verbs->library;
-  TRY(library_load(&verbs->library));
+  const struct ibverbs *library = &verbs->library;
+  TRY(ibverbs_load(&verbs->library));
   /* For the driver's own queues on an older kernel. It is too late if the program has registered
    * memory already; flocc's own memory is safe either way. */
   if (library->ibv_is_fork_initialized() == IBV_FORK_DISABLED) {
     library->ibv_fork_init();
   }
-  TRY(library_open_device(library, verbs->port.device, &verbs->context));
+  TRY(ibverbs_open_device(library, verbs->port.device, &verbs->context));
   verbs->pd = library->ibv_alloc_pd(verbs->context);
   verbs->channel = verbs->pd == NULL ? NULL : library->ibv_create_comp_channel(verbs->context);
   verbs->backend.descriptor = verbs->channel == NULL ? -1 : fd_track(epoll_create1(EPOLL_CLOEXEC));

@@ -11,7 +11,7 @@
 #include "verbs/library.h"
 
 struct survey {
-  struct library library;
+  struct ibverbs library;
   const struct settings *settings;
   int numa_node;
   struct ports *ports;
@@ -79,7 +79,7 @@ static const char *survey_port(struct survey *survey, struct ibv_context *contex
   struct port port = {.number = number};
   snprintf(port.device, sizeof port.device, "%s", context->device->name);
   struct ibv_port_attr attributes;
-  if (library_query_port(&survey->library, context, number, &attributes) != 0 ||
+  if (ibverbs_query_port(&survey->library, context, number, &attributes) != 0 ||
       attributes.state != IBV_PORT_ACTIVE) {
     return "is not active";
   }
@@ -169,7 +169,7 @@ flocc_status ports_probe(const struct settings *settings, int numa_node, struct 
   struct survey survey = {.settings = settings, .numa_node = numa_node, .ports = ports};
   ports->count = 0;
   ports->others[0] = '\0';
-  TRY(library_load(&survey.library));
+  TRY(ibverbs_load(&survey.library));
   struct ibv_device **devices = survey.library.ibv_get_device_list(NULL);
   if (devices != NULL) {
     for (struct ibv_device **device = devices; *device != NULL; device++) {

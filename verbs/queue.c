@@ -176,7 +176,7 @@ static void complete_badly(struct peer *peer, enum ibv_wc_status status) {
   const struct verbs *verbs = peer->verbs;
   struct ibv_port_attr port;
   const bool active =
-      library_query_port(&verbs->library, verbs->context, verbs->port.number, &port) == 0 &&
+      ibverbs_query_port(&verbs->library, verbs->context, verbs->port.number, &port) == 0 &&
       port.state == IBV_PORT_ACTIVE;
   char cause[128] = "";
   text_append(cause, sizeof cause, "%s", verbs->library.ibv_wc_status_str(status));

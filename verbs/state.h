@@ -118,7 +118,7 @@ struct peer {
 struct verbs {
   struct backend backend;
   struct backend_parts parts;
-  struct library library;
+  struct ibverbs library;
   struct port port;
   struct ibv_context *context;
   struct ibv_pd *pd;
