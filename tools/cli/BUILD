@@ -19,6 +19,7 @@ c_library(
 c_binary(
     name = "flocc",
     srcs = ["main.c"],
+    linkopts = ["-Wl,--as-needed"],  # Bazel links every program with the C++ library
     visibility = ["//visibility:public"],
     deps = [
         ":commands",
