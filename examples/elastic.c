@@ -81,8 +81,8 @@ int main(int argc, char **argv) {
   if (argc < 2) errx(2, "usage: elastic FILE [STEP]...");
   setvbuf(stdout, NULL, _IOLBF, 0); /* a killed worker flushes nothing */
   static struct worker worker = {.fatal_step = -1};
-  worker.path = argv[1];
   check(flocc_init(NULL, &worker.comm));
+  worker.path = argv[1];
   for (int i = 2; i < argc; i++) {
     const long step = parse_step(argv[i]);
     if (i - 2 == flocc_rank(worker.comm)) worker.fatal_step = step;

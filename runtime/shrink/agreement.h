@@ -32,21 +32,21 @@ struct agreement {
 };
 
 /* `seat` is what the other members learn of this rank, and not 0. */
-flocc_status agreement_open(struct agreement *agreement, uint64_t seat);
+flocc_status agreement_open(struct agreement *self, uint64_t seat);
 /* Safe also if it was never opened. */
-void agreement_close(struct agreement *agreement);
+void agreement_close(struct agreement *self);
 /* The longest note among that many ranks. */
 size_t agreement_note_limit(int size);
 
 /* The rank is on this rank's list, or is gone. */
-void agreement_exclude(struct agreement *agreement, int rank);
+void agreement_exclude(struct agreement *self, int rank);
 /* The rank is known to have completed this agreement. */
-void agreement_completed_by(struct agreement *agreement, int rank);
+void agreement_completed_by(struct agreement *self, int rank);
 /* `note` is aligned, and need not be well formed. */
-void agreement_hear(struct agreement *agreement, int rank, const void *note, size_t bytes);
+void agreement_hear(struct agreement *self, int rank, const void *note, size_t bytes);
 /* Tells the others what is new. Done once every member has decided or is gone. */
-enum step agreement_step(struct agreement *agreement);
-bool agreement_awaits(const struct agreement *agreement, int rank);
+enum step agreement_step(struct agreement *self);
+bool agreement_awaits(const struct agreement *self, int rank);
 /* After any failure, also of agreement_open: fails the others with it, where they depend on this
  * rank. An excluded rank fails nobody. */
-void agreement_give_up(struct agreement *agreement, const struct failure *why);
+void agreement_give_up(struct agreement *self, const struct failure *why);

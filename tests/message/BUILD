@@ -1,4 +1,10 @@
 load("//tools/bazel:flocc.bzl", "c_library", "catch_test")
+load("//tests/net:fuzzer.bzl", "fuzzer")
+
+fuzzer(
+    name = "frame_fuzzer",
+    deps = ["//runtime/message"],
+)
 
 c_library(
     name = "lone_messenger",
