@@ -182,11 +182,12 @@ enum step rank_step(struct ranks *ranks, int r, bool *moved) {
   const enum step step = network_step(rank->network);
   *moved |= step != STEP_AGAIN || network_progress(rank->network) != before ||
             rank->group.arrived != arrived;
-  if (step == STEP_FAILED) {
-    channel_cancel(rank->parts.channel);
-    group_abandon(&rank->group);
-  }
   return step;
+}
+
+void rank_cancel(struct ranks *ranks, int r) {
+  channel_cancel(ranks->each[r].parts.channel);
+  group_abandon(&ranks->each[r].group);
 }
 
 size_t rank_scratch(const struct ranks *ranks, int r) {

@@ -42,6 +42,8 @@ void ranks_close(struct ranks *ranks);
 void rank_start(struct ranks *ranks, int rank, const struct rank_call *call);
 /* Polls and steps once. *moved is false only if a real rank could now go to sleep. */
 enum step rank_step(struct ranks *ranks, int rank, bool *moved);
+/* Gives up a call that has failed or hangs; its buffers are not touched again. */
+void rank_cancel(struct ranks *ranks, int rank);
 /* The bytes of scratch that the rank's running call has asked for. */
 size_t rank_scratch(const struct ranks *ranks, int rank);
 

@@ -87,6 +87,7 @@ bool Simulation::advance(int rank, const std::vector<rank_call> &calls) {
     state = State::kIdle;
   } else if (result == STEP_FAILED) {
     outcome_.failures.push_back(*error_last());
+    rank_cancel(ranks_, rank);
     state = State::kStopped;
   }
   return moved;
@@ -121,6 +122,11 @@ const Outcome &Simulation::run(const std::vector<std::vector<rank_call>> &calls)
     if (!moved || !options_.lockstep) {
       fabric_.tick();
       ticks++;
+    }
+  }
+  for (int rank = 0; rank < size; rank++) {
+    if (states_[rank] == State::kRunning) {
+      rank_cancel(ranks_, rank);
     }
   }
   for (const Fabric::Record &record : fabric_.records) {
