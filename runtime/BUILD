@@ -17,6 +17,7 @@ cc_library(
         ":public",
         "//runtime/comm",
         "//runtime/p2p",
+        "//runtime/report",
         "//runtime/shrink",
     ],
 )

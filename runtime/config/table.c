@@ -29,7 +29,7 @@ static const struct setting table[] = {
     {NAMED(runtime, waiting), CHOICE("auto", "spin", "yield", "sleep"), .initial = "auto",
      .help = "How a rank waits. auto spins if each rank has a core, else yields, and then sleeps."},
     {NAMED(runtime, spin_time), DURATION(0, DAY), .initial = "2ms",
-     .help = "How long a wait stays awake before it sleeps."},
+     .help = "How long a wait stays awake before it sleeps, with waiting = auto."},
     {NAMED(runtime, early_bytes), SIZE(64 * KIB, GIB), .initial = "4MiB", .shared = true,
      .help = "How much a rank buffers of one peer's messages that precede their receive."},
 
@@ -61,7 +61,7 @@ static const struct setting table[] = {
     {NAMED(net, chunk_size), SIZE(KIB, MIB), .initial = "256KiB", .shared = true,
      .help = "The unit in which collectives are pipelined between hosts."},
     {NAMED(net, zero_copy), FLAG, .initial = "false",
-     .help = "Have io_uring send large messages without copying them into the kernel."},
+     .help = "Send large messages over TCP without copying them into the kernel."},
 
     {NAMED(verbs, device), TEXT(SETTING_TEXT_SIZE),
      .help = "The RDMA device, or device and port, as in mlx5_0:1."},

@@ -1,0 +1,215 @@
+/* Each method gets a communicator of its own, and they take turns on the same buffers, so that a
+ * drift of the machine touches all alike. Every time is the same on all ranks, and so is every
+ * decision. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/cli/arguments.h"
+#include "tools/cli/fatal.h"
+#include "tools/cli/stopwatch.h"
+#include "tools/cli/timing.h"
+#include "tools/cli/tune.h"
+#include "tools/cli/tune_verdict.h"
+#include "tools/cli/verify.h"
+
+enum { MAX_CANDIDATES = 32, HEATS = 3, COMPARISONS = 5 };
+
+struct candidate {
+  struct method method;
+  flocc_comm *comm;
+  bool serves[COLLECTIVE_COUNT];
+};
+
+struct contest {
+  const struct tuning *tuning;
+  flocc_comm *twin; /* of tuning->comm: two communicators differ even with the same settings */
+  size_t count;
+  struct candidate candidates[MAX_CANDIDATES];
+};
+
+static flocc_status set_rules(flocc_options *options, enum collective collective,
+                              const char *rules) {
+  char key[32];
+  snprintf(key, sizeof key, "rules.%s", shape_of(collective)->name);
+  return flocc_options_set(options, key, rules);
+}
+
+/* Rules come through the options alone, as other hosts may not see rank 0's file. */
+static flocc_options *options_without_rules(const struct tuning *tuning) {
+  flocc_options *options;
+  check(flocc_options_create(&options));
+  if (tuning->base) check(flocc_options_set_config(options, tuning->base));
+  check(flocc_options_set(options, "log.counters", "false"));
+  check(flocc_options_set(options, "log.trace", ""));
+  if (tuning->comm) check(flocc_options_set(options, "log.level", "error"));
+  for (enum collective collective = ALLREDUCE; collective <= EXSCAN; collective++) {
+    check(set_rules(options, collective, "none"));
+  }
+  return options;
+}
+
+static flocc_comm *open_with(flocc_options *options) {
+  flocc_comm *comm;
+  check(flocc_init(options, &comm));
+  flocc_options_destroy(options);
+  return comm;
+}
+
+flocc_comm *open_with_rules(const struct tuning *tuning, const struct records *config) {
+  flocc_options *options = options_without_rules(tuning);
+  FOR_RECORDS(setting, config ? config : &(struct records){0}, "setting") {
+    const char *name = field_text(setting, "name");
+    if (!strncmp(name, "rules.", strlen("rules."))) {
+      check(flocc_options_set(options, name, field_text(setting, "value")));
+    }
+  }
+  return open_with(options);
+}
+
+static void enter(struct contest *contest, struct method method) {
+  for (size_t i = 0; i < contest->count; i++) {
+    if (same_method(&contest->candidates[i].method, &method)) return;
+  }
+  if (contest->count == MAX_CANDIDATES) return;
+  struct candidate *candidate = &contest->candidates[contest->count++];
+  candidate->method = method;
+  flocc_options *options = options_without_rules(contest->tuning);
+  for (enum collective collective = ALLREDUCE; collective <= EXSCAN; collective++) {
+    /* The library refuses an algorithm that the collective does not have. */
+    candidate->serves[collective] =
+        set_rules(options, collective, method_text(method).text) == FLOCC_OK;
+  }
+  candidate->comm = open_with(options);
+}
+
+static void enter_all(struct contest *contest, const struct records *config) {
+  static const struct method on_a_host[] = {
+      {"exchange", 0},     {"slices", 0},       {"direct", 0},        {"auto", 32 << 10},
+      {"auto", 128 << 10}, {"auto", 512 << 10}, {"auto", 2048 << 10}, {"exchange", 64 << 10}};
+  static const struct method between_hosts[] = {{"latency", 0},          {"bandwidth", 0},
+                                                {"latency", 1024 << 10}, {"bandwidth", 1024 << 10},
+                                                {"latency", 64 << 10},   {"bandwidth", 64 << 10}};
+  const bool network = contest->tuning->hosts > 1;
+  for (size_t i = 0; i < (network ? LENGTH(between_hosts) : LENGTH(on_a_host)); i++) {
+    enter(contest, network ? between_hosts[i] : on_a_host[i]);
+  }
+  FOR_RECORDS(rule, config, "rule") {
+    if (is_replaced(contest->tuning, rule)) enter(contest, rule_of(rule).method);
+  }
+}
+
+static struct trial trial_at(const struct tuning *tuning, const struct point *point) {
+  const struct shape *shape = shape_of(point->collective);
+  const size_t blocks = shape->send_blocks || shape->recv_blocks ? tuning->ranks : 1;
+  return trial_create(tuning->comm, (struct workload){.collective = point->collective,
+                                                      .dtype = FLOCC_F32,
+                                                      .op = FLOCC_SUM,
+                                                      .bytes = point->bytes * blocks});
+}
+
+static double time_on(flocc_comm *comm, struct trial trial, struct effort effort) {
+  trial.comm = comm;
+  return trial_time(&trial, effort).median_us;
+}
+
+/* The fastest in short heats, in which those far behind drop out. */
+static const struct candidate *favourite(const struct contest *contest, const struct trial *trial,
+                                         struct effort effort) {
+  double times[MAX_CANDIDATES] = {0};
+  size_t best = 0;
+  for (size_t i = 0; i < contest->count; i++) {
+    if (!contest->candidates[i].serves[trial->workload.collective]) times[i] = INFINITY;
+  }
+  for (int heat = 0; heat < HEATS; heat++) {
+    const double cut = heat ? 2 * times[best] : 0;
+    for (size_t i = 0; i < contest->count; i++) {
+      if (times[i] > cut) continue;
+      const double time = time_on(contest->candidates[i].comm, *trial, effort);
+      times[i] = heat ? fmin(times[i], time) : time;
+    }
+    for (size_t i = 0; i < contest->count; i++) best = times[i] < times[best] ? i : best;
+  }
+  return &contest->candidates[best];
+}
+
+/* The favourite may owe its place to luck, so it is judged on fresh measurements. */
+static void decide(const struct contest *contest, struct point *point, double seconds) {
+  const struct tuning *tuning = contest->tuning;
+  const struct effort effort = {.seconds = seconds / (double)(HEATS * contest->count + 3 * BOUTS),
+                                .fresh = tuning->fresh};
+  struct trial trial = trial_at(tuning, point);
+  const struct candidate *challenger = favourite(contest, &trial, effort);
+  struct bouts bouts;
+  for (int i = 0; i < BOUTS; i++) {
+    bouts.defaults[i] = time_on(tuning->comm, trial, effort);
+    bouts.challenger[i] = time_on(challenger->comm, trial, effort);
+    bouts.twin[i] = time_on(contest->twin, trial, effort);
+  }
+  point->gain = proven_gain(&bouts);
+  if (point->gain > 1) {
+    point->winner = challenger->method;
+    trial.comm = challenger->comm;
+    trial_verify(&trial, 1);
+  }
+  trial_destroy(&trial);
+}
+
+/* A terminal gets one line that is redrawn; a log gets a line for each collective. */
+static void show_progress(const struct tuning *tuning, const char *stage, size_t done) {
+  static const char full[] = "##############################";
+  if (flocc_rank(tuning->comm) != 0) return;
+  const bool terminal = isatty(STDERR_FILENO), last = done == tuning->point_count;
+  const struct point *next = &tuning->points[done];
+  if (!terminal && !last && next->min_bytes) return;
+  const int width = (int)strlen(full);
+  fprintf(stderr, "%-9s [%-*.*s] %3zu%% %-14s%c", stage, width,
+          (int)(width * done / tuning->point_count), full, 100 * done / tuning->point_count,
+          last ? "" : shape_of(next->collective)->name, terminal && !last ? '\r' : '\n');
+}
+
+/* An equal share of the time that is left, by rank 0's clock. */
+static double begin_point(const struct tuning *tuning, const char *stage, size_t index,
+                          double deadline) {
+  show_progress(tuning, stage, index);
+  double seconds = fmax(deadline - seconds_now(), 0) / (double)(tuning->point_count - index);
+  check(flocc_broadcast(&seconds, 1, FLOCC_F64, 0, tuning->comm));
+  return seconds;
+}
+
+void find_winners(const struct tuning *tuning, const struct records *config, double seconds) {
+  const double deadline = seconds_now() + seconds;
+  struct contest contest = {.tuning = tuning, .twin = open_with_rules(tuning, NULL)};
+  enter_all(&contest, config);
+  for (size_t i = 0; i < tuning->point_count; i++) {
+    decide(&contest, &tuning->points[i], begin_point(tuning, "searching", i, deadline));
+  }
+  show_progress(tuning, "searching", tuning->point_count);
+  for (size_t i = 0; i < contest.count; i++) check(flocc_destroy(contest.candidates[i].comm));
+  check(flocc_destroy(contest.twin));
+}
+
+void compare_configs(const struct tuning *tuning, const struct records *before,
+                     const struct records *after, double seconds) {
+  const double deadline = seconds_now() + seconds;
+  flocc_comm *old_comm = open_with_rules(tuning, before);
+  flocc_comm *new_comm = open_with_rules(tuning, after);
+  for (size_t i = 0; i < tuning->point_count; i++) {
+    const struct effort effort = {
+        .seconds = begin_point(tuning, "comparing", i, deadline) / (2 * COMPARISONS),
+        .fresh = tuning->fresh};
+    struct trial trial = trial_at(tuning, &tuning->points[i]);
+    double old_times[COMPARISONS], new_times[COMPARISONS];
+    for (int turn = 0; turn < COMPARISONS; turn++) {
+      old_times[turn] = time_on(old_comm, trial, effort);
+      new_times[turn] = time_on(new_comm, trial, effort);
+    }
+    tuning->points[i].before_us = median_of(old_times, COMPARISONS);
+    tuning->points[i].after_us = median_of(new_times, COMPARISONS);
+    trial_destroy(&trial);
+  }
+  show_progress(tuning, "comparing", tuning->point_count);
+  check(flocc_destroy(old_comm));
+  check(flocc_destroy(new_comm));
+}
