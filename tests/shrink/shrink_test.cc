@@ -107,7 +107,7 @@ TEST_CASE("a stopped rank that only one excludes is left out, and learns so when
     meet(*ready, me.size);
     if (me.rank == 1) {
       raise(SIGSTOP);
-      return expect_exclusion(me, clogged ? Ranks{0, 2} : Ranks{});
+      return expect_exclusion(me);
     }
     EXPECT(eventually([&] { return *ready > me.size; }));
     const std::vector<char> data(200 << 10);
@@ -124,6 +124,16 @@ TEST_CASE("a stopped rank that only one excludes is left out, and learns so when
   CHECK(eventually([&] { return job.ended(0) && job.ended(2); }));
   CHECK(eventually([&] { return job.kill(1, SIGCONT), job.ended(1); }));
   REQUIRE(job.wait().problems() == "");
+}
+
+TEST_CASE("a rank that excludes a group which has already gone on without it gives way") {
+  Shared<std::atomic<int>> shrunk;
+  const Outcome outcome = Job(3).run([&](Rank &me) {
+    if (me.rank != 1) expect_survivors(me, {1}, {0, 2});
+    meet(*shrunk, me.size);
+    if (me.rank == 1) expect_exclusion(me, {0, 2});
+  });
+  REQUIRE(outcome.problems() == "");
 }
 
 TEST_CASE("a shrink that times out names the missing rank, and can be tried again without it") {
