@@ -6,14 +6,6 @@ package(default_visibility = [
     "//tests:__subpackages__",
 ])
 
-filegroup(
-    name = "sources",
-    srcs = glob([
-        "*.c",
-        "*.h",
-    ]),
-)
-
 c_library(
     name = "shm",
     linkopts = ["-lnuma"],

@@ -1,0 +1,47 @@
+load("//tools/bazel:flocc.bzl", "catch_test", "test_library")
+
+test_library(
+    name = "helpers",
+    hdrs = ["helpers.h"],
+    deps = [
+        "//runtime:flocc",
+        "//tests/support:job",
+    ],
+)
+
+catch_test(
+    name = "arguments_test",
+    srcs = ["arguments_test.cc"],
+    deps = [":helpers"],
+)
+
+catch_test(
+    name = "failure_test",
+    srcs = ["failure_test.cc"],
+    deps = [":helpers"],
+)
+
+catch_test(
+    name = "requests_test",
+    srcs = ["requests_test.cc"],
+    tags = ["tsan"],
+    deps = [":helpers"],
+)
+
+catch_test(
+    name = "resources_test",
+    srcs = ["resources_test.cc"],
+    linkopts = ["-Wl,--wrap=malloc,--wrap=calloc"],
+    tags = [
+        "exclusive",  # it needs a core for each rank
+        "nosan",  # the sanitizers make system calls, and need more than its limits allow
+    ],
+    deps = [":helpers"],
+)
+
+catch_test(
+    name = "campaign_test",
+    srcs = ["campaign_test.cc"],
+    tags = ["exclusive"],  # it looks at the whole machine's shared memory
+    deps = [":helpers"],
+)

@@ -1,0 +1,200 @@
+#include <sys/wait.h>
+
+#include <catch2/catch.hpp>
+#include <thread>
+
+#include "tests/comm/helpers.h"
+
+using namespace support;
+
+namespace {
+
+std::vector<int> lost_ranks(flocc_comm *comm) {
+  std::vector<int> ranks(flocc_size(comm));
+  int count = 0;
+  EXPECT_OK(flocc_lost_ranks(comm, ranks.data(), flocc_size(comm), &count));
+  ranks.resize(count);
+  return ranks;
+}
+
+}  // namespace
+
+TEST_CASE("survivors learn within a second which rank died, however it did") {
+  enum Death { KILLED, EXITS, LEAVES_A_CHILD };
+  const Death death = GENERATE(KILLED, EXITS, LEAVES_A_CHILD);
+  const int victim = death == EXITS ? 0 : 2;
+  Shared<std::atomic<double>> died_at;
+  const Outcome outcome = Job(4).env(GENERATE(from_range(layouts()))).run([&](Rank &me) {
+    EXPECT_OK(checked_sum(me.comm, 50000));
+    if (me.rank == victim) {
+      if (death == LEAVES_A_CHILD && fork() == 0) sleep_forever();
+      usleep(50000);
+      *died_at = now();
+      if (death == EXITS) _exit(0);
+      raise(SIGKILL);
+    }
+    const std::string named = "rank " + std::to_string(victim) + " is lost";
+    EXPECT_ERROR(checked_sum(me.comm, 50000), FLOCC_ERR_PEER_LOST, named);
+    EXPECT(now() - *died_at < 1);
+    EXPECT_ERROR(flocc_barrier(me.comm), FLOCC_ERR_PEER_LOST, named);
+    EXPECT(eventually([&] { return lost_ranks(me.comm) == std::vector<int>{victim}; }));
+  });
+  REQUIRE(outcome.problems({victim}) == "");
+}
+
+TEST_CASE("a death fails a split, and spares the parts that the dead rank is not in") {
+  const Outcome outcome = Job(3).env(GENERATE(from_range(layouts()))).run([&](Rank &me) {
+    flocc_comm *pair = nullptr, *never = nullptr;
+    EXPECT_OK(flocc_split(me.comm, me.rank == 1 ? -1 : 0, 0, &pair));
+    EXPECT_OK(flocc_barrier(me.comm));
+    if (me.rank == 1) {
+      usleep(50000);
+      raise(SIGKILL);
+    }
+    EXPECT_ERROR(flocc_split(me.comm, 0, 0, &never), FLOCC_ERR_PEER_LOST, "rank 1 is lost");
+    EXPECT(never == nullptr);
+    if (me.rank == 0) usleep(200000);  // long enough for the other to look for the dead
+    EXPECT_OK(checked_sum(pair, 50000));
+    EXPECT_OK(flocc_destroy(pair));
+  });
+  REQUIRE(outcome.problems({1}) == "");
+}
+
+TEST_CASE("a forked child that cleans up and exits harms nothing") {
+  const Outcome outcome = Job(2).env(GENERATE(from_range(layouts()))).run([](Rank &me) {
+    void *buffer = nullptr;
+    EXPECT_OK(flocc_alloc(me.comm, 4096, &buffer));
+    *static_cast<int *>(buffer) = 7;
+    const pid_t child = fork();
+    if (child == 0) {
+      EXPECT_ERROR(flocc_barrier(me.comm), FLOCC_ERR_ARGUMENT, "forked child");
+      _exit(flocc_free(buffer) != FLOCC_OK || flocc_destroy(me.comm) != FLOCC_OK);
+    }
+    int status = -1;
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+    if (me.rank == 0) usleep(200000);
+    EXPECT_OK(checked_sum(me.comm));
+    EXPECT(*static_cast<int *>(buffer) == 7);
+    EXPECT_OK(flocc_free(buffer));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a call that a finished rank never made fails within a second, and is no death") {
+  const Outcome outcome = Job(3).env(GENERATE(from_range(layouts()))).run([](Rank &me) {
+    EXPECT_OK(flocc_barrier(me.comm));
+    if (me.rank == 2) return;
+    const double start = now();
+    EXPECT_ERROR(checked_sum(me.comm), FLOCC_ERR_MISMATCH,
+                 "rank 2, which destroyed the communicator after 1 collective call, and so never "
+                 "made call 2, allreduce(1 x i32, sum)");
+    EXPECT(now() - start < 1);
+    EXPECT(lost_ranks(me.comm).empty());
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a timeout names the missing ranks and the call each last entered") {
+  const bool polls = GENERATE(false, true);
+  Shared<std::atomic<int>> timed_out;
+  Job job(4);
+  job.env(GENERATE(from_range(layouts()))).env("FLOCC_RUNTIME_TIMEOUT", "1s");
+  const Outcome outcome = job.run([&](Rank &me) {
+    EXPECT_OK(checked_sum(me.comm, 5));
+    if (me.rank % 2 == 1) {
+      EXPECT(eventually([&] { return *timed_out == 2; }));
+      return;
+    }
+    flocc_request *request = nullptr;
+    flocc_status status = polls ? flocc_ibarrier(me.comm, &request) : flocc_barrier(me.comm);
+    for (int done = !polls; !done; usleep(1000)) status = flocc_test(request, &done, nullptr);
+    EXPECT_ERROR(status, FLOCC_ERR_TIMEOUT,
+                 "in call 2, barrier(), waiting for rank 1 (last entered call 1, allreduce(5 x "
+                 "i32, sum)), rank 3 (last entered call 1,");
+    ++*timed_out;
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a timeout names a rank that stopped inside the call") {
+  Job job(3);
+  job.env("FLOCC_RUNTIME_TIMEOUT", "1s").start([](Rank &me) {
+    std::vector<float> data(1 << 20);
+    flocc_request *request = nullptr;
+    if (me.rank != 1) usleep(100000);
+    EXPECT_OK(flocc_iallreduce(data.data(), data.data(), data.size(), FLOCC_F32, FLOCC_SUM, me.comm,
+                               &request));
+    if (me.rank == 1) raise(SIGSTOP);
+    EXPECT_ERROR(flocc_wait(request, nullptr), FLOCC_ERR_TIMEOUT,
+                 "waiting for rank 1 (last entered call 1, allreduce(1048576 x f32, sum))");
+    EXPECT(!error_says("), rank"));
+  });
+  CHECK(eventually([&] { return job.ended(0) && job.ended(2); }));
+  job.kill(1);
+  REQUIRE(job.wait().problems({1}) == "");
+}
+
+TEST_CASE("abort from another thread releases every rank, and buffers outlive it") {
+  const Outcome outcome = Job(3).env(GENERATE(from_range(layouts()))).run([](Rank &me) {
+    void *buffer = nullptr;
+    EXPECT_OK(flocc_alloc(me.comm, 4096, &buffer));
+    std::thread aborter([&] {
+      usleep(100000);
+      if (me.rank == 1) EXPECT_OK(flocc_abort(me.comm));
+    });
+    int value = 0;
+    EXPECT_ERROR(me.rank == 2 ? flocc_recv(&value, 1, FLOCC_I32, 0, 0, me.comm, nullptr)
+                              : flocc_barrier(me.comm),
+                 FLOCC_ERR_ABORTED, "rank 1 aborted the communicator");
+    aborter.join();
+    flocc_request *request = nullptr;
+    EXPECT_STATUS(flocc_ibarrier(me.comm, &request), FLOCC_ERR_ABORTED);
+    EXPECT_OK(flocc_destroy(std::exchange(me.comm, nullptr)));
+    static_cast<char *>(buffer)[4095] = 1;
+    EXPECT_OK(flocc_free(buffer));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a wait hook runs during a wait, and can end it") {
+  const Outcome outcome = Job(2).run([](Rank &me) {
+    int calls = 0, value = 0;
+    if (me.rank == 1) {
+      EXPECT_ERROR(flocc_recv(&value, 1, FLOCC_I32, 0, 0, me.comm, nullptr), FLOCC_ERR_ABORTED,
+                   "rank 0 was interrupted");
+      return;
+    }
+    const auto hook = [](void *count) -> int { return ++*static_cast<int *>(count) == 20; };
+    EXPECT_OK(flocc_set_wait_hook(me.comm, hook, &calls, 1000));
+    EXPECT_STATUS(flocc_barrier(me.comm), FLOCC_ERR_ABORTED);
+    EXPECT(calls == 20);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a rank that gives up while its buffer is being read fails the reader too") {
+  constexpr size_t COUNT = 1 << 18;
+  Shared<std::atomic<int>> stage;
+  const Outcome outcome = Job(2).env("FLOCC_SHM_CHUNK_SIZE", "1MiB").run([&](Rank &me) {
+    void *memory = nullptr;
+    EXPECT_OK(flocc_alloc(me.comm, COUNT * 4, &memory));
+    auto *data = static_cast<int32_t *>(memory);
+    EXPECT_OK(flocc_broadcast(data, COUNT, FLOCC_I32, 0, me.comm));
+    flocc_request *request = nullptr;
+    int done = 0;
+    // The reader raises its first flag only, and the root both of its own.
+    EXPECT(eventually([&] { return *stage == 1 - me.rank; }));
+    EXPECT_OK(flocc_ibroadcast(data, COUNT, FLOCC_I32, 0, me.comm, &request));
+    if (me.rank == 0) {
+      EXPECT_OK(flocc_test(request, &done, nullptr));
+      EXPECT_OK(flocc_abort(me.comm));
+      EXPECT_STATUS(flocc_wait(request, nullptr), FLOCC_ERR_ABORTED);
+      std::fill_n(data, COUNT, -1);
+    }
+    ++*stage;
+    EXPECT(eventually([&] { return *stage == 2; }));
+    if (me.rank == 1) EXPECT_STATUS(flocc_wait(request, nullptr), FLOCC_ERR_ABORTED);
+    EXPECT_OK(flocc_free(memory));
+  });
+  REQUIRE(outcome.problems() == "");
+}

@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <catch2/catch.hpp>
+#include <random>
+#include <thread>
+
+#include "tests/comm/helpers.h"
+
+using namespace support;
+
+TEST_CASE("many requests on several communicators complete in whatever order they are awaited") {
+  Job job(3);
+  job.env(GENERATE(from_range(layouts()))).threads(GENERATE(false, true));
+  job.env("FLOCC_RUNTIME_PROGRESS_THREAD", GENERATE("false", "true"));
+  const Outcome outcome = job.run([](Rank &me) {
+    flocc_comm *comms[] = {me.comm, nullptr, nullptr};
+    EXPECT_OK(flocc_split(me.comm, 0, -me.rank, &comms[1]));
+    EXPECT_OK(flocc_split(me.comm, 0, 0, &comms[2]));
+    constexpr int EACH = 20;
+    std::vector<std::vector<int32_t>> data(size_t{3} * EACH);
+    std::vector<flocc_request *> requests(data.size());
+    // Each rank interleaves the communicators in its own way.
+    for (int turn = 0; turn < 3 * EACH; turn++) {
+      const int comm = (turn / EACH + me.rank) % 3, index = comm * EACH + turn % EACH;
+      data[index].assign(index % 4 == 0 ? 20000 : 3, index + me.rank);
+      EXPECT_OK(flocc_iallreduce(data[index].data(), data[index].data(), data[index].size(),
+                                 FLOCC_I32, FLOCC_SUM, comms[comm], &requests[index]));
+    }
+    EXPECT_OK(checked_sum(comms[1]));  // a blocking call takes its place behind them
+    std::shuffle(requests.begin(), requests.end(), std::mt19937(me.rank));
+    for (int done = 0; !done;) EXPECT_OK(flocc_test(requests.back(), &done, nullptr));
+    requests.back() = nullptr;
+    EXPECT_OK(flocc_waitall(requests.data(), requests.size(), nullptr));
+    for (int index = 0; index < 3 * EACH; index++) {
+      EXPECT(data[index] == std::vector<int32_t>(data[index].size(), 3 * index + 3));
+    }
+    EXPECT_OK(flocc_destroy(comms[1]));
+    EXPECT_OK(flocc_destroy(comms[2]));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("the progress thread completes a request whose rank never calls in") {
+  Shared<std::atomic<bool>> peer_done;
+  Job job(2);
+  job.env(GENERATE(from_range(layouts()))).env("FLOCC_RUNTIME_PROGRESS_THREAD", "true");
+  const Outcome outcome = job.run([&](Rank &me) {
+    std::vector<int32_t> data(1 << 20, 1);
+    flocc_request *request = nullptr;
+    EXPECT_OK(flocc_iallreduce(data.data(), data.data(), data.size(), FLOCC_I32, FLOCC_SUM, me.comm,
+                               &request));
+    EXPECT(me.rank == 1 || eventually([&] { return peer_done->load(); }));
+    EXPECT_OK(flocc_wait(request, nullptr));
+    *peer_done = true;
+    EXPECT(data == std::vector<int32_t>(data.size(), 2));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("threads use different communicators at once") {
+  Job job(2);
+  job.env(GENERATE(from_range(layouts()))).threads(GENERATE(false, true));
+  const Outcome outcome = job.run([](Rank &me) {
+    std::vector<std::thread> threads;
+    for (int index = 0; index < 3; index++) {
+      flocc_comm *part = nullptr;
+      EXPECT_OK(flocc_split(me.comm, 0, 0, &part));
+      threads.emplace_back([=] {
+        for (int call = 0; call < 30; call++) {
+          flocc_request *request = nullptr;
+          if (call % 3 == index) EXPECT_OK(flocc_ibarrier(part, &request));
+          EXPECT_OK(checked_sum(part, call % 5 == 0 ? 10000 : 2, call));
+          EXPECT_OK(flocc_waitall(&request, 1, nullptr));
+        }
+        EXPECT_OK(flocc_destroy(part));
+      });
+    }
+    for (std::thread &thread : threads) thread.join();
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("requests may be awaited after destroy: those that had ended keep their result") {
+  const Outcome outcome = Job(2).run([](Rank &me) {
+    flocc_request *ended = nullptr, *running = nullptr;
+    int value = 0;
+    EXPECT_OK(flocc_ibarrier(me.comm, &ended));
+    EXPECT_OK(flocc_barrier(me.comm));
+    EXPECT_OK(flocc_irecv(&value, 1, FLOCC_I32, 1 - me.rank, 0, me.comm, &running));
+    EXPECT_OK(flocc_destroy(std::exchange(me.comm, nullptr)));
+    EXPECT_OK(flocc_wait(ended, nullptr));
+    EXPECT_ERROR(flocc_wait(running, nullptr), FLOCC_ERR_ABORTED, "destroyed");
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("split orders by key and then by rank, and a part outlives its parent") {
+  const Outcome outcome = Job(5).env(GENERATE(from_range(layouts()))).run([](Rank &me) {
+    const int colors[] = {7, -1, 7, 3, 7}, keys[] = {5, 0, -2, 0, 5}, ranks[] = {1, -1, 0, 0, 2};
+    flocc_comm *part = nullptr;
+    EXPECT_OK(flocc_split(me.comm, colors[me.rank], keys[me.rank], &part));
+    EXPECT(flocc_rank(part) == ranks[me.rank]);
+    if (colors[me.rank] == 7) {
+      EXPECT(flocc_size(part) == 3);
+      EXPECT(flocc_translate_rank(part, 0, me.comm) == 2);
+      EXPECT(flocc_translate_rank(me.comm, 3, part) == -1);
+    }
+    EXPECT_OK(flocc_destroy(std::exchange(me.comm, part)));
+    if (part) EXPECT_OK(checked_sum(part, 30000));
+  });
+  REQUIRE(outcome.problems() == "");
+}

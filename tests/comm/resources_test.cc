@@ -1,0 +1,255 @@
+// What a job takes from the machine, and what it says when there is too little.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+
+#include <catch2/catch.hpp>
+#include <filesystem>
+#include <fstream>
+
+#include "tests/comm/helpers.h"
+
+using namespace support;
+namespace fs = std::filesystem;
+
+namespace {
+
+constexpr size_t MIB = 1 << 20;
+size_t allocations;
+volatile char syscall_selector;
+
+// Lets the trapped system call run after all, which leaves the selector as its trace.
+void retry_syscall(int /*signal*/, siginfo_t * /*info*/, void *context) {
+  syscall_selector = SYSCALL_DISPATCH_FILTER_ALLOW;
+  static_cast<ucontext_t *>(context)->uc_mcontext.gregs[REG_RIP] -= 2;
+}
+
+bool makes_syscall(const std::function<void()> &work) {
+  struct sigaction action = {};
+  action.sa_sigaction = retry_syscall;
+  action.sa_flags = SA_SIGINFO;
+  EXPECT(sigaction(SIGSYS, &action, nullptr) == 0);
+  EXPECT(prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, 0, &syscall_selector) == 0);
+  syscall_selector = SYSCALL_DISPATCH_FILTER_BLOCK;
+  work();
+  const bool made = syscall_selector == SYSCALL_DISPATCH_FILTER_ALLOW;
+  syscall_selector = SYSCALL_DISPATCH_FILTER_ALLOW;
+  return made;
+}
+
+void refuse_syscall(unsigned number) {
+  sock_filter program[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                           BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+                           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+                           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  const sock_fprog filter = {std::size(program), program};
+  EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+  EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+}
+
+size_t arena_bytes() {
+  for (const auto &entry : fs::directory_iterator("/proc/self/fd")) {
+    struct stat status = {};
+    if (fs::read_symlink(entry).string().find("memfd:flocc-arena") != std::string::npos) {
+      EXPECT(stat(entry.path().c_str(), &status) == 0);
+      return status.st_blocks * 512;
+    }
+  }
+  fail(__FILE__, __LINE__, "no arena");
+}
+
+long open_descriptors() { return std::distance(fs::directory_iterator("/proc/self/fd"), {}); }
+
+void set_limit(int resource, rlim_t value) {
+  const rlimit limit = {value, value};
+  EXPECT(setrlimit(resource, &limit) == 0);
+}
+
+void every_collective(flocc_comm *comm, float *a, float *b, size_t count) {
+  const bool ok = flocc_barrier(comm) == FLOCC_OK &&
+                  flocc_allreduce(a, b, count, FLOCC_F32, FLOCC_SUM, comm) == FLOCC_OK &&
+                  flocc_reduce(a, b, count, FLOCC_F32, FLOCC_MAX, 1, comm) == FLOCC_OK &&
+                  flocc_broadcast(b, count, FLOCC_F32, 0, comm) == FLOCC_OK &&
+                  flocc_allgather(a, b, count, FLOCC_F32, comm) == FLOCC_OK &&
+                  flocc_reduce_scatter(a, b, count, FLOCC_F32, FLOCC_SUM, comm) == FLOCC_OK &&
+                  flocc_alltoall(a, b, count, FLOCC_F32, comm) == FLOCC_OK &&
+                  flocc_gather(a, b, count, FLOCC_F32, 0, comm) == FLOCC_OK &&
+                  flocc_scatter(a, b, count, FLOCC_F32, 1, comm) == FLOCC_OK;
+  EXPECT(ok);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's --wrap names
+extern "C" {
+void *__real_malloc(size_t);
+void *__real_calloc(size_t, size_t);
+void *__wrap_malloc(size_t bytes) { return allocations++, __real_malloc(bytes); }
+void *__wrap_calloc(size_t count, size_t bytes) {
+  return allocations++, __real_calloc(count, bytes);
+}
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+TEST_CASE("steady state makes no system call and allocates nothing") {
+  const Outcome outcome = Job(2).env("FLOCC_SHM_SINGLE_COPY", "false").run([](Rank &me) {
+    std::vector<float> a(1 << 19), b(a.size());
+    const auto work = [&] {
+      for (const size_t count : {1, 500, 1 << 18})
+        every_collective(me.comm, a.data(), b.data(), count);
+    };
+    work();
+    EXPECT(makes_syscall([] { getppid(); }));
+    const size_t before = allocations;
+    EXPECT(before > 0);
+    // A rank that has lost its core to another test makes its peer sleep; a clean pass must come.
+    for (int32_t made = 1; made;) {
+      made = makes_syscall(work);
+      EXPECT_OK(flocc_allreduce(&made, &made, 1, FLOCC_I32, FLOCC_MAX, me.comm));
+    }
+    EXPECT(allocations == before);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("waiting a second for a straggler takes under 5% of a core") {
+  const Outcome outcome = Job(GENERATE(2, 12)).run([](Rank &me) {
+    EXPECT_OK(flocc_barrier(me.comm));
+    if (me.rank == 1) sleep(1);
+    const clock_t start = clock();
+    EXPECT_OK(checked_sum(me.comm));
+    EXPECT(clock() - start < CLOCKS_PER_SEC / 20);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("staging stays under 4 MiB a rank, whatever the message") {
+  const Outcome outcome = Job(3).run([](Rank &me) {
+    const size_t reserved = arena_bytes();
+    EXPECT(reserved > 3 * MIB && reserved <= 12 * MIB);
+    EXPECT_OK(checked_sum(me.comm, 8 * MIB));
+    EXPECT(arena_bytes() == reserved);
+    EXPECT_OK(flocc_barrier(me.comm));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("hundreds of parts take no descriptor and under 64 KiB each, and give it back") {
+  const Outcome outcome = Job(3).run([](Rank &me) {
+    const size_t shared = arena_bytes(), own = mallinfo2().uordblks;
+    const long descriptors = open_descriptors();
+    EXPECT_OK(flocc_barrier(me.comm));
+    std::vector<flocc_comm *> parts(300);
+    for (size_t i = 0; i < parts.size(); i++) {
+      EXPECT_OK(flocc_split(me.comm, static_cast<int>(i % 3) == me.rank, 0, &parts[i]));
+    }
+    EXPECT(open_descriptors() == descriptors);
+    EXPECT((arena_bytes() - shared) / 3 + mallinfo2().uordblks - own < parts.size() * 64 * 1024);
+    EXPECT_OK(flocc_barrier(me.comm));
+    for (size_t i = 0; i < parts.size(); i++) {
+      EXPECT_OK(checked_sum(parts[i], i % 10 == 0 ? 20000 : 1));
+      EXPECT_OK(flocc_destroy(parts[i]));
+    }
+    EXPECT_OK(flocc_barrier(me.comm));
+    EXPECT(arena_bytes() < shared + MIB);
+    EXPECT_OK(flocc_barrier(me.comm));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a large reduction reads arena buffers where they lie") {
+  constexpr size_t BYTES = 4 * MIB;
+  static const char *buffers[2];
+  static std::atomic<size_t> read_in_place;
+  const auto add = [](void * /*context*/, void *left, const void *right, size_t count) {
+    for (size_t i = 0; i < count; i++)
+      static_cast<char *>(left)[i] ^= static_cast<const char *>(right)[i];
+    if (right >= buffers[1] && right < buffers[1] + BYTES) read_in_place += count;
+  };
+  const Outcome outcome = Job(2).threads().run([&](Rank &me) {
+    void *send = nullptr;
+    flocc_op op = 0;
+    std::vector<char> recv(BYTES);
+    EXPECT_OK(flocc_alloc(me.comm, BYTES, &send));
+    buffers[me.rank] = static_cast<char *>(send);
+    EXPECT_OK(flocc_op_create(me.comm, "xor", 1, 0, add, nullptr, &op));
+    EXPECT_OK(flocc_allreduce(send, recv.data(), BYTES, FLOCC_U8, op, me.comm));
+    EXPECT(read_in_place == BYTES);
+    EXPECT_OK(flocc_free(send));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a container that refuses NUMA calls or process_vm_readv changes no result") {
+  const auto confine = [](Rank &me) {
+    for (const unsigned number : {SYS_mbind, SYS_get_mempolicy, SYS_set_mempolicy}) {
+      refuse_syscall(number);
+    }
+    if (me.rank == 1) refuse_syscall(SYS_process_vm_readv);
+  };
+  const Outcome outcome = Job(2).before(confine).run([](Rank &me) {
+    std::vector<int32_t> data(4 * MIB, me.rank + 1);
+    EXPECT_OK(flocc_broadcast(data.data(), data.size(), FLOCC_I32, 0, me.comm));
+    EXPECT(data == std::vector<int32_t>(data.size(), 1));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("one rank's shortage of memory fails flocc_alloc on all, naming the limit") {
+  const Outcome outcome = Job(2).run([](Rank &me) {
+    void *buffer = nullptr;
+    const auto alloc = [&](size_t bytes) {
+      return flocc_alloc(me.comm, me.rank == 1 ? bytes : 1, &buffer);
+    };
+    EXPECT_ERROR(alloc(size_t{1} << 42), FLOCC_ERR_NO_MEMORY, "MemAvailable");
+    EXPECT(error_says("alloc failed on rank 1") && buffer == nullptr);
+    if (me.rank == 1) set_limit(RLIMIT_FSIZE, 32 * MIB);
+    EXPECT_ERROR(alloc(64 * MIB), FLOCC_ERR_NO_MEMORY, "RLIMIT_FSIZE");
+    if (me.rank == 1) set_limit(RLIMIT_AS, 512 * MIB);
+    EXPECT_ERROR(alloc(600 * MIB), FLOCC_ERR_NO_MEMORY, "RLIMIT_AS");
+    EXPECT_OK(checked_sum(me.comm));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a limit that stops one rank's flocc_init is named on all") {
+  const auto resource = GENERATE(RLIMIT_FSIZE, RLIMIT_NOFILE);
+  const Outcome outcome = Job(3).run_bare([&](Rank &me) {
+    if (me.rank == 2) set_limit(resource, resource == RLIMIT_FSIZE ? MIB : open_descriptors() + 2);
+    EXPECT(me.init() != FLOCC_OK);
+    EXPECT(error_says(resource == RLIMIT_FSIZE ? "RLIMIT_FSIZE" : "RLIMIT_NOFILE"));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a cgroup's memory limit is an error, not a visit from the OOM killer") {
+  std::string line;
+  for (std::ifstream cgroups("/proc/self/cgroup");
+       std::getline(cgroups, line) && line.find(":memory:") == std::string::npos;) {
+  }
+  const bool first_version = !line.empty();
+  const fs::path parent =
+      first_version ? "/sys/fs/cgroup/memory" + line.substr(line.find('/')) : "/sys/fs/cgroup";
+  const fs::path cgroup = parent / unique_name();
+  const char *limit = first_version ? "memory.limit_in_bytes" : "memory.max";
+  std::error_code refused;
+  if (!fs::create_directory(cgroup, refused) ||
+      !(std::ofstream(cgroup / limit) << 128 * MIB << std::flush)) {
+    fs::remove(cgroup, refused);
+    WARN("skipped: making a memory cgroup needs root");
+    return;
+  }
+  const auto enter = [&](Rank & /*me*/) { std::ofstream(cgroup / "cgroup.procs") << getpid(); };
+  const Outcome outcome = Job(2).before(enter).run([&](Rank &me) {
+    void *buffer = nullptr;
+    EXPECT_ERROR(flocc_alloc(me.comm, 90 * MIB, &buffer), FLOCC_ERR_NO_MEMORY, limit);
+    EXPECT_OK(checked_sum(me.comm));
+  });
+  fs::remove(cgroup);
+  REQUIRE(outcome.problems() == "");
+}
