@@ -54,12 +54,11 @@ flocc_status peer_check(const struct peer *peer) {
   return peer->failure && clock_now() >= peer->fails_at ? error_restore(peer->failure) : FLOCC_OK;
 }
 
-void peer_send(struct peer *peer, struct packet *packet, struct frame frame, const void *payload) {
+void peer_send(struct peer *peer, struct packet *packet, const void *payload) {
   const size_t credit = size_min(peer->owed, UINT32_MAX);
   peer->owed -= credit;
-  frame.words[WORD_FLOW] |= credit;
+  packet->send.frame.words[WORD_FLOW] |= credit;
   packet->send.peer = peer->rank;
-  packet->send.frame = frame;
   packet->send.payload = payload;
   packet->send.region = packet->transfer ? packet->transfer->region : (struct region){0};
   peer->link->ops->send(peer->link, &packet->send);
@@ -72,6 +71,7 @@ void peer_repay(struct peer *peer, size_t cost) {
   peer->owed += cost;
   if (peer->owed > peer->messenger->early_bytes / 2 && !peer->credit_in_link && !peer->failure) {
     peer->credit_in_link = true;
-    peer_send(peer, &peer->credit, frame_plain(FRAME_CREDIT, 0), NULL);
+    peer->credit.send.frame = frame_plain(FRAME_CREDIT, 0);
+    peer_send(peer, &peer->credit, NULL);
   }
 }

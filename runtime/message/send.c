@@ -131,6 +131,7 @@ flocc_status channel_tell(struct channel *channel, int rank, int tag, const void
   copy_bytes(packet + 1, note, bytes);
   const struct envelope envelope = {channel->entry.key, LANE_SHRINK, channel->rank, tag,
                                     .bytes = bytes};
-  peer_send(peer, packet, frame_of(&envelope), packet + 1);
+  packet->send.frame = frame_of(&envelope);
+  peer_send(peer, packet, packet + 1);
   return FLOCC_OK; /* NOLINT(clang-analyzer-unix.Malloc): the sink's `sent` frees it */
 }

@@ -121,8 +121,8 @@ void peer_break(struct peer *peer, const struct failure *why, int64_t delay);
 /* Breaks with a peer that sent `what`. */
 void peer_reject(struct peer *peer, const char *what);
 flocc_status peer_check(const struct peer *peer);
-/* Adds the credit that is owed, and hands the packet to the link. */
-void peer_send(struct peer *peer, struct packet *packet, struct frame frame, const void *payload);
+/* Adds the credit that is owed to the packet's frame, and hands it to the link. */
+void peer_send(struct peer *peer, struct packet *packet, const void *payload);
 /* Owes the peer `cost` more, and says so in a frame of its own if that has become much. */
 void peer_repay(struct peer *peer, size_t cost);
 
@@ -158,7 +158,15 @@ void channel_clash(struct channel *channel, const struct envelope *envelope);
 
 /* False if it has ended already, on a cancelled channel. */
 bool transfer_begin(struct channel *channel, struct transfer *transfer, enum transfer_state state);
-void transfer_send_frame(struct transfer *transfer, struct frame frame, const void *payload);
+/* Inline, so that the frame is built in its packet. */
+static inline void transfer_send_frame(struct transfer *transfer, struct frame frame,
+                                       const void *payload) {
+  const unsigned spare = transfer->in_link & 1;
+  transfer->in_link |= 1U << spare;
+  transfer->packets[spare].transfer = transfer;
+  transfer->packets[spare].send.frame = frame;
+  peer_send(transfer->remote, &transfer->packets[spare], payload);
+}
 void transfer_unlist(struct transfer *transfer);
 /* The link holds none of its packets. */
 void transfer_end(struct transfer *transfer, enum transfer_state state);

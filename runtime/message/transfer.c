@@ -23,13 +23,6 @@ bool transfer_begin(struct channel *channel, struct transfer *transfer, enum tra
   return true;
 }
 
-void transfer_send_frame(struct transfer *transfer, struct frame frame, const void *payload) {
-  const unsigned spare = transfer->in_link & 1;
-  transfer->in_link |= 1U << spare;
-  transfer->packets[spare].transfer = transfer;
-  peer_send(transfer->remote, &transfer->packets[spare], frame, payload);
-}
-
 void transfer_unlist(struct transfer *transfer) {
   if (transfer->serial == 0) {
     return;
@@ -96,20 +89,22 @@ static void explain_misfit(const struct transfer *transfer) {
   }
 }
 
-/* Failures that a link's callback finds are acted on here, where the link may be called. */
-static enum step step_pending(struct transfer *transfer) {
-  const struct channel *channel = transfer->channel;
-  struct failure why;
-  if (transfer->lane == LANE_COLLECTIVE && channel->clash_rank >= 0) {
-    signature_mismatch(channel->rank, &channel->call, channel->clash_rank, &channel->clash);
-  } else if (!transfer->remote || !transfer->remote->failure ||
-             peer_check(transfer->remote) == FLOCC_OK) {
-    return STEP_AGAIN;
-  }
-  why = *error_last();
+__attribute__((cold)) static enum step fail(struct transfer *transfer) {
+  const struct failure why = *error_last();
   transfer_cancel(transfer);
   error_restore(&why);
   return STEP_FAILED;
+}
+
+/* Failures that a link's callback finds are acted on here, where the link may be called. */
+static enum step step_pending(struct transfer *transfer) {
+  const struct channel *channel = transfer->channel;
+  const struct peer *peer = transfer->remote;
+  if (transfer->lane == LANE_COLLECTIVE && channel->clash_rank >= 0) {
+    signature_mismatch(channel->rank, &channel->call, channel->clash_rank, &channel->clash);
+    return fail(transfer);
+  }
+  return peer && peer->failure && peer_check(peer) != FLOCC_OK ? fail(transfer) : STEP_AGAIN;
 }
 
 enum step transfer_step(struct transfer *transfer) {

@@ -81,7 +81,8 @@ static flocc_status start(struct exchange *exchange, flocc_comm *comm, flocc_req
   const struct arguments *arguments = &exchange->arguments;
   const struct side *sides = arguments->sides;
   TRY(check(arguments, comm->size));
-  exchange->request = (struct flocc_request){.kind = &exchange_kind, .comm = comm};
+  exchange->request = exchange_blank;
+  exchange->request.comm = comm;
   struct observation *observation = &exchange->request.observation;
   observation->operation = arguments->operation;
   observation->bytes = size_max(side_bytes(arguments, SEND), side_bytes(arguments, RECEIVE));

@@ -116,4 +116,5 @@ static void describe(struct flocc_request *request, char *call, char *awaited, s
   text_append(call, size, ")");
 }
 
-const struct request_kind exchange_kind = {step, progress, watch, describe, false};
+static const struct request_kind kind = {step, progress, watch, describe, false};
+const struct flocc_request exchange_blank = {.kind = &kind};

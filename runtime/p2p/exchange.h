@@ -26,4 +26,5 @@ struct exchange {
   struct transfer transfers[DIRECTION_COUNT];
 };
 
-extern const struct request_kind exchange_kind;
+/* What an exchange's request starts as. */
+extern const struct flocc_request exchange_blank;
