@@ -1,4 +1,4 @@
-load("//tools/bazel:flocc.bzl", "test_library")
+load("//tools/bazel:flocc.bzl", "catch_test", "test_library")
 
 test_library(
     name = "conformance",
@@ -34,3 +34,30 @@ cc_binary(
         "//runtime:flocc",
     ],
 )
+
+test_library(
+    name = "cases",
+    srcs = ["conformance_test.cc"],
+    copts = [
+        "-O0",
+        "-DCATCH_CONFIG_FAST_COMPILE",
+    ],
+    deps = [
+        ":conformance",
+        "//runtime:flocc",
+        "//tests/support:job",
+    ],
+    alwayslink = True,
+)
+
+[catch_test(
+    name = name + "_test",
+    timeout = "long",
+    args = ["[%s]" % name],
+    tags = tags,
+    deps = [":cases"],
+) for name, tags in {
+    "large": ["extended"],
+    "processes": [],
+    "threads": ["tsan"],
+}.items()]

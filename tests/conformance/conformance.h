@@ -15,11 +15,11 @@ constexpr const char *kUsage =
     "  sizes         collectives and a ring of sends, at sizes up to --max-bytes\n"
     "  user          user operators, commutative or not\n"
     "  agreement     inexact sums give the same bits on every rank and every time\n"
+    "  rounding      narrow floats are rounded once\n"
     "  split         parts, and parts of parts\n"
     "  random        mixed calls on several communicators, with random delays\n"
     "  reproducible  a second flocc_init in that mode gives the bits of a serial loop\n"
-    "and these only by name:\n"
-    "  one-host      narrow floats are rounded once\n"
+    "and this only by name:\n"
     "  huge          counts above 2^31\n";
 
 // Joins the job, runs what the arguments ask for, and leaves. Returns the number of calls that it

@@ -40,12 +40,12 @@ void check_operators(Session &s) {
 }
 
 // Sizes at which an algorithm or a chunk may end: multiples of 8 within the first cache lines, then
-// powers of two, as they are, as one rank's share, and as all ranks' total.
+// powers of two, as they are, as one rank's or one peer's share, and as all ranks' total.
 std::set<size_t> boundaries(const Session &s) {
   std::set<size_t> sizes;
   for (size_t bytes = 0; bytes <= 128; bytes += 8) sizes.insert(bytes);
   for (size_t bytes = 256; bytes <= s.plan.max_bytes; bytes *= 2) {
-    sizes.insert({bytes, bytes / s.size / 64 * 64, bytes * s.size});
+    sizes.insert({bytes, bytes / s.size, bytes / std::max(s.size - 1, 1), bytes * s.size});
   }
   return sizes;
 }
@@ -193,7 +193,7 @@ void check_reproducible(Session &s) {
   s.checked += strict.checked;
 }
 
-void check_one_host(Session &s) {
+void check_rounding(Session &s) {
   s.values = oracle::Values::kExactInF32;
   check_floats(s, true);
   s.values = oracle::Values::kExact;
@@ -221,7 +221,7 @@ constexpr Scenario kScenarios[] = {{"operators", check_operators, true},
                                    {"split", check_split, true},
                                    {"random", check_random, true},
                                    {"reproducible", check_reproducible, true},
-                                   {"one-host", check_one_host, false},
+                                   {"rounding", check_rounding, true},
                                    {"huge", check_huge, false}};
 
 // False unless the argument is the option followed by a positive number.
