@@ -9,7 +9,7 @@ BUILD_PACKAGES=(
 TEST_PACKAGES=(catch2 cmake iproute2 nftables pkgconf python3 qemu-user redis-server spin)
 CI_PACKAGES=(git openmpi-bin)
 
-CACHE=$HOME/.cache/flocc
+CACHE=~/.cache/flocc
 
 fail() {
   echo "$0: $*" >&2

@@ -56,9 +56,13 @@ catch_test(
 
 catch_test(
     name = "install_test",
-    srcs = ["install_test.cc"],
+    srcs = [
+        "install_test.cc",
+        "setup_test.cc",
+    ],
     data = [
         "worker.c",
+        "//tools:setup.sh",
         "//tools/package",
     ],
     tags = [
