@@ -82,7 +82,6 @@ static flocc_status fill_card(struct net *net, int numa_node, struct card *card,
   const struct settings *settings = net->roster.settings;
   card->cluster = hash_label(settings->net.cluster);
   card->liveness = settings->net.liveness;
-  card->transport = (int32_t)settings->net.transport;
   TRY(router_open(&net->router, &net->roster, numa_node, &card->verbs));
   *socket = socket_listen(&card->address);
   if (*socket < 0) {
@@ -92,6 +91,22 @@ static flocc_status fill_card(struct net *net, int numa_node, struct card *card,
   log_line(settings, FLOCC_LOG_INFO, net->roster.rank, "listening on %s",
            address_text(&card->address).text);
   return FLOCC_OK;
+}
+
+/* A connection may have failed because its rank died, which the meeting can tell. So the ranks
+ * first only say whether they have a complaint, and make it once all have proved to be alive. */
+static flocc_status agree(struct meeting *meeting, int size, flocc_status mine) {
+  const struct failure complaint = *error_last();
+  const char complains = (char)(mine != FLOCC_OK);
+  char *all = malloc((size_t)size);
+  flocc_status status = all ? FLOCC_OK : error_system(ENOMEM, "cannot set up the network");
+  status = meeting_allgather(meeting, status, &complains, all, 1);
+  if (status == FLOCC_OK && all && memchr(all, true, (size_t)size)) {
+    status =
+        meeting_allgather(meeting, complains ? error_restore(&complaint) : mine, NULL, NULL, 0);
+  }
+  free(all);
+  return status;
 }
 
 /* Each step's outcome goes into the next allgather, so that all ranks fail together. */
@@ -114,7 +129,7 @@ static flocc_status meet(struct meeting *meeting, const struct identity *identit
 
   mine = service_open(&net->roster, socket, listener, &net->router.service);
   mine = mine == FLOCC_OK ? transports_check(&net->router.transports, &net->roster) : mine;
-  return meeting_allgather(meeting, mine, NULL, NULL, 0);
+  return agree(meeting, identity->size, mine);
 }
 
 flocc_status net_open(struct meeting *meeting, const struct identity *identity,

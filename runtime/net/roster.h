@@ -10,7 +10,6 @@ struct card {
   struct sockaddr_storage address; /* where the rank listens */
   uint64_t cluster;                /* a hash of its label */
   int64_t liveness;
-  int32_t transport; /* its setting */
   struct backend_card verbs;
 };
 

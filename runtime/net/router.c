@@ -112,7 +112,7 @@ static void attach(struct router *router, int peer, int socket, struct backend *
 
 static void refused(void *context, int peer, int socket, const struct failure *why) {
   struct router *router = context;
-  if (transports_insist(router->roster, peer)) {
+  if (router->roster->settings->net.transport == TRANSPORT_VERBS) {
     fd_close(&socket);
     explain(&router->routes[peer], why);
     router->routes[peer].explained = true;

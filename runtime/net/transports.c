@@ -8,7 +8,7 @@
 static const char *const obstacle_texts[OBSTACLE_COUNT] = {
     [OBSTACLE_NONE] = "both ranks have an RDMA port",
     [OBSTACLE_HERE] = "",
-    [OBSTACLE_THERE] = "that rank has no RDMA port, or is set not to use it",
+    [OBSTACLE_THERE] = "that rank has no RDMA port",
     [OBSTACLE_CLUSTER] = "that rank is in another cluster",
     [OBSTACLE_FABRIC] = "the two RDMA ports are on different fabrics",
     [OBSTACLE_HANDSHAKE] = "the RDMA handshake with that rank failed",
@@ -95,11 +95,6 @@ enum obstacle transports_obstacle(const struct roster *roster, int peer) {
     return OBSTACLE_THERE;
   }
   return verbs_compatible(&mine->verbs, &theirs->verbs) ? OBSTACLE_NONE : OBSTACLE_FABRIC;
-}
-
-bool transports_insist(const struct roster *roster, int peer) {
-  return roster->cards[roster->rank].transport == TRANSPORT_VERBS ||
-         roster->cards[peer].transport == TRANSPORT_VERBS;
 }
 
 flocc_status transports_check(const struct transports *transports, const struct roster *roster) {

@@ -28,7 +28,5 @@ flocc_status transports_open(struct transports *transports, const struct backend
 void transports_close(struct transports *transports);
 
 enum obstacle transports_obstacle(const struct roster *roster, int peer);
-/* Whether either rank forces verbs. */
-bool transports_insist(const struct roster *roster, int peer);
-/* Fails if this rank forces verbs, and cannot try it with some rank of its cluster. */
+/* Fails if verbs is forced, and this rank cannot try it with some rank of its cluster. */
 flocc_status transports_check(const struct transports *transports, const struct roster *roster);

@@ -1,0 +1,34 @@
+load("//tools/bazel:flocc.bzl", "catch_test", "test_library")
+
+# The test cases for any link. A test that depends on this defines link_suite::subjects().
+test_library(
+    name = "suite",
+    srcs = [
+        "backend_mesh.cc",
+        "suite.cc",
+        "user.h",
+    ],
+    hdrs = ["suite.h"],
+    copts = [
+        "-O0",
+        "-DCATCH_CONFIG_FAST_COMPILE",
+    ],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//runtime/base",
+        "//runtime/bootstrap:connection",
+        "//tests/support:job",
+    ],
+    alwayslink = True,
+)
+
+catch_test(
+    name = "tcp_test",
+    srcs = ["tcp_subjects.cc"],
+    tags = ["tsan"],
+    deps = [
+        ":suite",
+        "//io_uring",
+        "//tests/net:node",
+    ],
+)

@@ -1,0 +1,212 @@
+// The whole library between network namespaces.
+#include <atomic>
+#include <filesystem>
+
+#include "tests/net/network.h"
+
+using namespace support;
+using net_test::Network;
+
+namespace {
+
+const std::vector<int> kTwoByTwo = {0, 0, 1, 1};
+const std::vector<int> kUnequal = {0, 2, 0, 1, 2, 0};  // 3 + 1 + 2, interleaved
+const std::vector<int> kFourByOne = {0, 1, 2, 3};
+
+void expect_sum(flocc_comm *comm, size_t count = 1) {
+  const int size = flocc_size(comm);
+  std::vector<int> values(count, flocc_rank(comm) + 1);
+  EXPECT_OK(flocc_allreduce(values.data(), values.data(), count, FLOCC_I32, FLOCC_SUM, comm));
+  EXPECT(values == std::vector<int>(count, size * (size + 1) / 2));
+}
+
+flocc_status reduce_until_it_fails(flocc_comm *comm, std::atomic<int> &started) {
+  std::vector<float> values(100000);
+  EXPECT_OK(flocc_barrier(comm));
+  started++;
+  flocc_status status = FLOCC_OK;
+  while (status == FLOCC_OK) {
+    status =
+        flocc_allreduce(values.data(), values.data(), values.size(), FLOCC_F32, FLOCC_MAX, comm);
+  }
+  return status;
+}
+
+void shrink_and_go_on(flocc_comm *comm, int size) {
+  flocc_comm *rest = nullptr;
+  EXPECT_OK(flocc_shrink(comm, nullptr, 0, &rest));
+  EXPECT(flocc_size(rest) == size);
+  expect_sum(rest, 300000);
+  EXPECT_OK(flocc_destroy(rest));
+}
+
+void check_conformance(const std::vector<int> &hosts, bool ipv6, const std::string &transport,
+                       const std::string &depth) {
+  if (!Network::can_be_made() || (transport == "io_uring" && !net_test::has_io_uring())) return;
+  CAPTURE(hosts, ipv6, transport);
+  const Network network(hosts, ipv6);
+  Job job(static_cast<int>(hosts.size()));
+  network.place(job).env("FLOCC_NET_TRANSPORT", transport).deadline(250);
+  REQUIRE(job.run_program({"tests/conformance/worker", depth}).problems() == "");
+  REQUIRE(network.bytes_sent(1, "eth0") > 100000);
+}
+
+}  // namespace
+
+TEST_CASE("the conformance suite passes between hosts") {
+  check_conformance(kUnequal, false, "io_uring", "quick");
+  check_conformance(kTwoByTwo, true, "socket", "quick");
+}
+
+TEST_CASE("the conformance suite passes on the other layouts and transports", "[.extended]") {
+  check_conformance(kUnequal, true, "socket", "quick");
+  check_conformance(kTwoByTwo, false, "io_uring", "full");
+  check_conformance(kFourByOne, true, "io_uring", "quick");
+  check_conformance(kFourByOne, false, "socket", "quick");
+}
+
+TEST_CASE("ranks on eight hosts use the network, whatever LOCAL_WORLD_SIZE says") {
+  if (!Network::can_be_made()) return;
+  const Network network({0, 1, 2, 3, 4, 5, 6, 7});
+  Job job(8);
+  network.place(job).env("LOCAL_WORLD_SIZE", "8").env("OMPI_COMM_WORLD_LOCAL_SIZE", "8");
+  REQUIRE(job.run([](Rank &me) { expect_sum(me.comm, 1 << 18); }).problems() == "");
+  for (int host = 0; host < 8; host++) REQUIRE(network.bytes_sent(host, "eth0") > MIB);
+}
+
+TEST_CASE("[net] interface moves the traffic, by name or by address") {
+  if (!Network::can_be_made()) return;
+  const Network network({0, 1});
+  Job job(2);
+  network.place(job, [](Rank &me) {
+    setenv("FLOCC_NET_INTERFACE", me.rank ? Network::second_address(1).c_str() : "eth1", 1);
+  });
+  REQUIRE(job.run([](Rank &me) { expect_sum(me.comm, 1 << 18); }).problems() == "");
+  for (const int host : {0, 1}) {
+    REQUIRE(network.bytes_sent(host, "eth1") > MIB);
+    REQUIRE(network.bytes_sent(host, "eth0") < MIB / 8);
+  }
+}
+
+TEST_CASE("ranks that meet in a directory find addresses that reach each other") {
+  if (!Network::can_be_made()) return;
+  const Network network({0, 1, 1, 2}, GENERATE(false, true));
+  const auto directory = std::filesystem::temp_directory_path() / unique_name();
+  std::filesystem::create_directory(directory);
+  Job job(4);
+  network.place(job).env("FLOCC_RENDEZVOUS", "file://" + directory.string());
+  const Outcome outcome = job.run([](Rank &me) { expect_sum(me.comm); });
+  std::filesystem::remove_all(directory);
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a connection that cannot be made fails flocc_init everywhere, and names both ends") {
+  if (!Network::can_be_made()) return;
+  const Network network({0, 1, 2});
+  network.filter(2, "ip saddr 10.77.0.2 " + GENERATE(as<std::string>(), "reject", "drop"));
+  Job job(3);
+  const Outcome outcome =
+      network.place(job).env("FLOCC_RUNTIME_TIMEOUT", "3s").run_bare([](Rank &me) {
+        const flocc_status status = me.init();
+        for (const char *part :
+             {"cannot connect", "rank 1 at 10.77.0.2:", "rank 2 at 10.77.0.3:"}) {
+          EXPECT_ERROR(status, FLOCC_ERR_SYSTEM, part);
+        }
+      });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a killed rank is named within a second on every host, and the rest can go on") {
+  if (!Network::can_be_made()) return;
+  const int victim = GENERATE(0, 3);  // a host's first rank, and a whole host
+  const Network network(kUnequal);
+  const Shared<std::atomic<int>> started;
+  const Shared<std::atomic<double>> killed_at;
+  Job job(6);
+  const Job::Body body = [&](Rank &me) {
+    EXPECT_ERROR(reduce_until_it_fails(me.comm, *started), FLOCC_ERR_PEER_LOST,
+                 "rank " + std::to_string(victim) + " ");
+    EXPECT(now() - *killed_at < 1);
+    shrink_and_go_on(me.comm, 5);
+  };
+  network.place(job).start(body);
+  CHECK(eventually([&] { return *started == 6; }));
+  *killed_at = now();
+  job.kill(victim);
+  REQUIRE(job.wait().problems({victim}) == "");
+}
+
+TEST_CASE("a partition fails both sides after [net] liveness, and each can go on alone") {
+  if (!Network::can_be_made()) return;
+  const Network network({0, 0, 1, 2, 2});
+  const Shared<std::atomic<int>> started;
+  Job job(5);
+  const Job::Body body = [&](Rank &me) {
+    EXPECT_ERROR(reduce_until_it_fails(me.comm, *started), FLOCC_ERR_PEER_LOST, "[net] liveness");
+    shrink_and_go_on(me.comm, me.rank < 3 ? 3 : 2);
+  };
+  network.place(job).env("FLOCC_NET_LIVENESS", "1s").start(body);
+  CHECK(eventually([&] { return *started == 5; }));
+  network.filter(2, "iifname eth0 drop");
+  REQUIRE(job.wait().problems() == "");
+}
+
+TEST_CASE("a rank that computes for longer than [net] liveness is not lost") {
+  if (!Network::can_be_made()) return;
+  const Network network({0, 1, 2});
+  Job job(3);
+  const Outcome outcome = network.place(job).env("FLOCC_NET_LIVENESS", "1s").run([](Rank &me) {
+    for (const double end = now() + 2; me.rank == 1 && now() < end;) continue;
+    expect_sum(me.comm, 1 << 20);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a mismatch on one host is reported on all") {
+  if (!Network::can_be_made()) return;
+  const size_t odd_count = GENERATE(999, 1000000);
+  const Network network(kUnequal);
+  Job job(6);
+  const Outcome outcome = network.place(job).run([&](Rank &me) {
+    std::vector<float> values(me.rank == 3 ? odd_count : 1000);
+    EXPECT_ERROR(
+        flocc_allreduce(values.data(), values.data(), values.size(), FLOCC_F32, FLOCC_SUM, me.comm),
+        FLOCC_ERR_MISMATCH, std::to_string(odd_count));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a timeout names the rank on another host that never came") {
+  if (!Network::can_be_made()) return;
+  const Network network(kUnequal);
+  const Shared<std::atomic<int>> failed;
+  Job job(6);
+  const Outcome outcome = network.place(job).env("FLOCC_RUNTIME_TIMEOUT", "2s").run([&](Rank &me) {
+    if (me.rank == 4) {
+      EXPECT(eventually([&] { return *failed == 5; }));
+      return;
+    }
+    EXPECT_ERROR(flocc_barrier(me.comm), FLOCC_ERR_TIMEOUT, "rank 4");
+    ++*failed;
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a message survives a sender that has destroyed its communicator and exited") {
+  if (!Network::can_be_made()) return;
+  const Network network({0, 1});
+  Job job(2);
+  const Job::Body body = [&](Rank &me) {
+    std::vector<int> values(1000, me.rank ? 7 : 0);
+    if (me.rank == 1) {
+      EXPECT_OK(flocc_send(values.data(), values.size(), FLOCC_I32, 0, 5, me.comm));
+      return;
+    }
+    EXPECT(eventually([&] { return job.ended(1); }));
+    EXPECT_OK(flocc_recv(values.data(), values.size(), FLOCC_I32, 1, 5, me.comm, nullptr));
+    EXPECT(values == std::vector<int>(1000, 7));
+    EXPECT_ERROR(flocc_recv(values.data(), 1, FLOCC_I32, 1, 5, me.comm, nullptr),
+                 FLOCC_ERR_MISMATCH, "rank 1, which destroyed");
+  };
+  REQUIRE(network.place(job).run(body).problems() == "");
+}

@@ -1,0 +1,303 @@
+// The service thread, on loopback: notes, goodbyes, deaths, silence and strangers.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <catch2/catch.hpp>
+#include <cstring>
+
+#include "tests/net/node.h"
+
+extern "C" {
+#include "runtime/base/fork.h"
+#include "runtime/bootstrap/handshake.h"
+#include "runtime/bootstrap/sockets.h"
+}
+
+using namespace support;
+using net_test::Node;
+
+namespace {
+
+bool contains(const std::string &text, const std::string &part) {
+  return text.find(part) != std::string::npos;
+}
+
+// Lets ranks wait for each other without the network.
+class Gate {
+ public:
+  void await(int count) const {
+    EXPECT(eventually([&] { return *arrived_ >= count; }));
+  }
+  void pass(int count) const {
+    ++*arrived_;
+    await(count);
+  }
+
+ private:
+  Shared<std::atomic<int>> arrived_;
+};
+
+// This process's sockets for which the option is set.
+std::vector<int> sockets_with(int level, int option) {
+  std::vector<int> found;
+  for (int fd = 0; fd < 1024; fd++) {
+    int value = 0;
+    socklen_t length = sizeof value;
+    if (getsockopt(fd, level, option, &value, &length) == 0 && value) found.push_back(fd);
+  }
+  return found;
+}
+
+void refuse_system_call(uint32_t number) {
+  sock_filter program[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  const sock_fprog filter{std::size(program), program};
+  EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+  EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+}
+
+void expect_sum(Rank &me) {
+  int sum = me.rank + 1;
+  EXPECT_OK(flocc_allreduce(&sum, &sum, 1, FLOCC_I32, FLOCC_SUM, me.comm));
+  EXPECT(sum == me.size * (me.size + 1) / 2);
+}
+
+bool is_hung_up(int fd) {
+  char ignored[256];
+  return eventually([&] {
+    const ssize_t got = recv(fd, ignored, sizeof ignored, 0);
+    return got == 0 || (got < 0 && errno != EAGAIN);
+  });
+}
+
+}  // namespace
+
+TEST_CASE("notes arrive once and in order, before the goodbye, while most ranks leave at once") {
+  const int size = GENERATE(2, 7, 33);
+  const Outcome outcome = Job(size).run_bare([](Rank &me) {
+    Node node(me.rank, me.size);
+    node.tell(NET_EVERYONE, "first");
+    node.tell(0, "private");
+    node.tell(NET_EVERYONE, std::string(NET_NOTE_LIMIT, 'x'));
+    if (me.rank % 16 != 0) return;
+    for (int rank = 0; rank < me.size; rank++) {
+      if (rank % 16 == 0 && rank <= me.rank) continue;
+      const Node::Heard heard = node.end_of(rank);
+      std::vector<std::string> wanted = {"first", "private", std::string(NET_NOTE_LIMIT, 'x')};
+      if (me.rank != 0) wanted.erase(wanted.begin() + 1);
+      EXPECT(heard.finished == 1 && heard.lost == 0);
+      EXPECT(heard.notes == wanted && heard.notes_after_the_end == 0);
+    }
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a rank has a logarithmic number of connections") {
+  const Gate gate;
+  const Outcome outcome = Job(32).run_bare([&](Rank &me) {
+    const Node node(me.rank, me.size);
+    // To those 1, 2, 4 and 8 before and after it, and the one opposite; and the listener.
+    EXPECT(eventually([] { return sockets_with(IPPROTO_TCP, TCP_NODELAY).size() == 10; }));
+    gate.pass(me.size);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("every survivor hears of every death, also when all its neighbours die at once") {
+  // Ranks 0 and 5 have no edge.
+  const std::set<int> all_but_two = {1, 2, 3, 4, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  const std::set<int> victims = GENERATE_COPY(std::set<int>{11}, all_but_two);
+  const Gate gate;
+  const Shared<std::atomic<double>> killed_at;
+  Job job(16);
+  job.start_bare([&](Rank &me) {
+    Node node(me.rank, me.size);
+    node.tell(NET_EVERYONE, "early");
+    gate.pass(me.size);
+    if (victims.count(me.rank)) pause();
+    for (const int victim : victims) {
+      const Node::Heard heard = node.end_of(victim);
+      EXPECT(heard.lost == 1 && heard.finished == 0 && contains(heard.why, "127.0.0.1"));
+      EXPECT(victims.size() > 1 || heard.ended_at - *killed_at < 1);
+    }
+    node.tell(NET_EVERYONE, "late");
+    for (int rank = 0; rank < me.size; rank++) {
+      if (rank == me.rank || victims.count(rank)) continue;
+      EXPECT(eventually([&] { return node.of(rank).notes.size() == 2; }));
+      EXPECT(node.of(rank).lost == 0);
+    }
+  });
+  gate.await(16);
+  *killed_at = now();
+  for (const int victim : victims) job.kill(victim);
+  REQUIRE(job.wait().problems(victims) == "");
+}
+
+TEST_CASE("a note gets out though its rank exits next, and a forked child hides no death") {
+  const Gate gate;
+  const Outcome outcome = Job(6).run_bare([&](Rank &me) {
+    Node node(me.rank, me.size);
+    gate.pass(me.size);
+    if (me.rank == 2) {
+      if (fork() == 0) pause();
+      node.tell(NET_EVERYONE, "last words");
+      _exit(0);
+    }
+    const Node::Heard heard = node.end_of(2);
+    EXPECT(heard.lost == 1 && heard.notes == std::vector<std::string>{"last words"});
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a stopped rank is lost after [net] liveness, and learns so when it continues") {
+  const Gate gate;
+  const Shared<std::atomic<double>> stopped_at;
+  Job job(5);
+  job.env("FLOCC_NET_LIVENESS", "1s").start_bare([&](Rank &me) {
+    Node node(me.rank, me.size);
+    gate.pass(me.size);
+    if (me.rank == 3) {
+      EXPECT(contains(node.end_of(0).why, "given this rank up"));
+      return;
+    }
+    const Node::Heard heard = node.end_of(3);
+    EXPECT(heard.lost == 1 && contains(heard.why, "[net] liveness"));
+    EXPECT(heard.ended_at - *stopped_at > 0.5);
+    gate.pass(2 * me.size - 1);
+    for (const int rank : {0, 1, 2, 4}) EXPECT(node.of(rank).lost == 0);
+  });
+  gate.await(5);
+  *stopped_at = now();
+  job.kill(3, SIGSTOP);
+  gate.await(9);
+  job.kill(3, SIGCONT);
+  REQUIRE(job.wait().problems() == "");
+}
+
+TEST_CASE("nobody is lost when the whole job is suspended, or with no liveness time") {
+  const bool whole_job = GENERATE(true, false);
+  const Gate gate;
+  Job job(3);
+  job.env("FLOCC_NET_LIVENESS", whole_job ? "1s" : "0").start_bare([&](Rank &me) {
+    Node node(me.rank, me.size);
+    gate.pass(me.size + 1);
+    if (me.rank == 0) EXPECT(node.end_of(1).finished && node.end_of(2).finished);
+  });
+  gate.await(3);
+  for (int rank = whole_job ? 0 : 2; rank < 3; rank++) job.kill(rank, SIGSTOP);
+  sleep_for(1.3);
+  for (int rank = 0; rank < 3; rank++) {
+    job.kill(rank, SIGCONT);
+    sleep_for(0.05);
+  }
+  gate.pass(4);
+  REQUIRE(job.wait().problems() == "");
+}
+
+TEST_CASE("strangers at a rank's listener are dropped, and the job goes on") {
+  const Outcome outcome = Job(3).env("FLOCC_SHM_ENABLE", "false").run([](Rank &me) {
+    std::vector<sockaddr_storage> listeners;
+    for (const int fd : sockets_with(SOL_SOCKET, SO_ACCEPTCONN)) {
+      if (socket_address(fd).ss_family != AF_UNIX) listeners.push_back(socket_address(fd));
+    }
+    EXPECT(listeners.size() == 1 && address_is_loopback(listeners.data()));
+    const auto dial = [&] {
+      pollfd connection{socket_dial(listeners.data(), nullptr), POLLOUT, 0};
+      EXPECT(poll(&connection, 1, 30000) == 1);
+      return connection.fd;
+    };
+
+    int brief = dial();
+    fd_close(&brief);
+    const int talker = dial();
+    const std::string request = "GET / HTTP/1.0\r\n\r\n" + std::string(200, 'x');
+    EXPECT(send(talker, request.data(), request.size(), MSG_NOSIGNAL) > 0 && is_hung_up(talker));
+    for (const int version_step : {0, 1}) {
+      const uint8_t other_key[HANDSHAKE_KEY_SIZE] = {1};
+      const int32_t greeting[] = {(me.rank + 1) % me.size, me.rank, 1};
+      handshake other_job;
+      handshake_start(&other_job, dial(), HANDSHAKE_DIALER, other_key, greeting, sizeof greeting);
+      other_job.mine.hello.version += version_step;
+      EXPECT(eventually([&] { return handshake_step(&other_job) != HANDSHAKE_AGAIN; }));
+      EXPECT(other_job.state != HANDSHAKE_DONE && is_hung_up(other_job.fd));
+    }
+    const int oldest_idler = dial();
+    for (int i = 0; i < 100; i++) dial();
+    EXPECT(is_hung_up(oldest_idler));
+    expect_sum(me);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("[net] transport and cluster decide what each rank reports") {
+  if (!net_test::has_io_uring()) return;
+  const Outcome outcome = Job(4).run_bare([](Rank &me) {
+    setenv("FLOCC_NET_TRANSPORT", me.rank < 2 ? "socket" : "io_uring", 1);
+    setenv("FLOCC_NET_CLUSTER", me.rank % 2 ? "east" : "west", 1);
+    const Node node(me.rank, me.size);
+    const char *reason = nullptr;
+    EXPECT(net_transport(node.net, (me.rank + 1) % me.size, &reason) ==
+           (me.rank < 2 ? TRANSPORT_SOCKET : TRANSPORT_IO_URING));
+    EXPECT(contains(reason, "[net] transport"));
+    for (int rank = 0; rank < me.size; rank++) EXPECT(net_cluster(node.net, rank) == rank % 2);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("where io_uring is refused, auto uses sockets and forcing it fails on every rank") {
+  if (!net_test::has_io_uring()) return;
+  const uint32_t refused = GENERATE(SYS_io_uring_setup, SYS_io_uring_enter);
+  const Outcome outcome = Job(3).env("FLOCC_SHM_ENABLE", "false").run_bare([&](Rank &me) {
+    if (me.rank == 1) refuse_system_call(refused);
+    if (const Node node(me.rank, me.size); me.rank == 1) {
+      const char *reason = nullptr;
+      EXPECT(net_transport(node.net, 0, &reason) != TRANSPORT_IO_URING);
+      EXPECT(contains(reason, "refuses io_uring"));
+    }
+    EXPECT_OK(me.init());
+    expect_sum(me);
+    EXPECT_OK(flocc_destroy(me.comm));
+    setenv("FLOCC_NET_TRANSPORT", "io_uring", 1);
+    EXPECT_ERROR(me.init(), FLOCC_ERR_UNSUPPORTED, "refuses io_uring: Operation not permitted");
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a setting that cannot work fails flocc_init on every rank") {
+  const auto [environment, text] = GENERATE(table<Environment, std::string>({
+      {{{"FLOCC_NET_TRANSPORT", "verbs"}, {"FLOCC_VERBS_DEVICE", "absent"}}, "verbs cannot work"},
+      {{{"FLOCC_NET_INTERFACE", "absent0"}}, "lo (127.0.0.1)"},
+      {{{"FLOCC_NET_INTERFACE", "0.0.0.0"}}, "no interface or address"},
+  }));
+  const auto body = [&environment = environment, &text = text](Rank &me) {
+    if (me.rank == 1 || environment.count("FLOCC_NET_TRANSPORT")) set_environment(environment);
+    EXPECT(me.init() != FLOCC_OK);
+    if (!contains(flocc_last_error(), text)) fail(__FILE__, __LINE__, flocc_last_error());
+  };
+  REQUIRE(Job(3).env("FLOCC_SHM_ENABLE", "false").run_bare(body).problems() == "");
+}
+
+TEST_CASE("[net] zero_copy asks the kernel for it, and changes no result") {
+  const bool zero_copy = GENERATE(false, true);
+  Job job(2);
+  job.env("FLOCC_SHM_ENABLE", "false").env("FLOCC_NET_ZERO_COPY", zero_copy ? "true" : "false");
+  const Outcome outcome = job.run([&](Rank &me) {
+    std::vector<int> values(1 << 20, me.rank + 1);
+    EXPECT_OK(flocc_allreduce(values.data(), values.data(), values.size(), FLOCC_I32, FLOCC_SUM,
+                              me.comm));
+    EXPECT(values == std::vector<int>(1 << 20, 3));
+    if (me.rank == 0) EXPECT(sockets_with(SOL_SOCKET, SO_ZEROCOPY).size() == zero_copy);
+    EXPECT_OK(flocc_barrier(me.comm));
+  });
+  REQUIRE(outcome.problems() == "");
+}
