@@ -48,7 +48,10 @@ static flocc_status await_result(struct guest *guest, void *data, size_t bytes, 
     }
     if (!socket_wait(guest->fd, POLLIN, deadline)) {
       if (asked) {
-        return report_silent_hub(guest->plan, "it entered flocc_init but then fell silent");
+        report_silent_hub(guest->plan, "it entered flocc_init but then fell silent");
+        /* Should rank 0 wake up, it must not take this rank's leaving for the cause. */
+        frame_post(guest->fd, FRAME_FAILURE, error_last(), sizeof(struct failure));
+        return FLOCC_ERR_TIMEOUT;
       }
       frame_post(guest->fd, FRAME_TIME_UP, NULL, 0);
       asked = true;
@@ -130,14 +133,19 @@ static flocc_status try_addresses(struct guest *guest, struct search *search) {
 }
 
 /* Names all of them: which one ended first, and so ended the others, is not known. */
-static flocc_status check_ended(const struct plan *plan) {
+static flocc_status check_ended(const struct plan *plan, int64_t deadline) {
+  const bool hub_ended = venue_rank_ended(plan, 0);
+  if (!hub_ended && deadline - clock_now() < VERDICT_PATIENCE) {
+    return FLOCC_OK; /* by now others leave because they too have waited in vain for rank 0 */
+  }
   char ended[ERROR_TEXT_SIZE / 2] = "";
   for (int rank = 0; rank < plan->size; rank++) {
     if (venue_rank_ended(plan, rank)) {
       text_append(ended, sizeof ended, *ended ? ", rank %d" : "rank %d", rank);
     }
   }
-  return *ended ? error_set(FLOCC_ERR_PEER_LOST, "%s died or left during flocc_init", ended)
+  return *ended ? error_set(FLOCC_ERR_PEER_LOST, "%s died or left during flocc_init%s", ended,
+                            hub_ended ? "" : ", while this rank was still waiting for rank 0")
                 : FLOCC_OK;
 }
 
@@ -150,7 +158,7 @@ static flocc_status check_hope(const struct plan *plan, struct search *search) {
   }
   if (now >= search->watch) {
     search->watch = now + 2 * WATCH_INTERVAL;
-    TRY(check_ended(plan));
+    TRY(check_ended(plan, search->deadline));
   }
   return now >= search->deadline ? report_silent_hub(plan, search->problem) : FLOCC_OK;
 }

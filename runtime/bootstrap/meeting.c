@@ -15,9 +15,9 @@ struct meeting {
 static flocc_status open_channel(const struct plan *plan, struct identity *identity,
                                  struct channel **channel) {
   const enum scheme scheme = plan->url.scheme;
-  if (!plan->has_secret &&
+  if (plan->rank == 0 && !plan->has_secret &&
       (scheme == SCHEME_TCP || (scheme == SCHEME_REDIS && !*plan->url.password))) {
-    log_line(plan->settings, FLOCC_LOG_WARN, plan->rank,
+    log_line(plan->settings, FLOCC_LOG_INFO, plan->rank,
              "FLOCC_SECRET is not set, so whoever can reach %s can join this job", plan->url.text);
   }
   if (scheme == SCHEME_TCP || scheme == SCHEME_UNIX) {

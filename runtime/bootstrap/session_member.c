@@ -5,7 +5,7 @@
 
 /* What a rank remembers about the summons that it is answering. */
 struct standing {
-  bool deaf;                /* the session had failed before, and this rank has been told so */
+  bool deaf;                /* this process has left the session, in an earlier flocc_init */
   bool hub_seen_alive;      /* else rank 0's death may be that of an earlier run */
   struct failure objection; /* why this rank did not enter */
 };
@@ -129,12 +129,15 @@ static flocc_status answer(struct session *session, const struct summons *summon
   session->verdict.serial = 0;
   *standing = (struct standing){.hub_seen_alive =
                                     session_presence(session, &summons->hub) == PRESENCE_ALIVE};
-  bool failed = false, taken = false;
+  bool failed = false, taken = false, left = false;
   TRY(read_verdict(session, &failed));
   const struct key key = session_key(session, "0.%d", plan->rank);
   struct entry earlier;
   TRY(session_get(session, key, &earlier, sizeof earlier, 0, &taken));
-  if (taken && failed) {
+  if (taken && memcmp(&earlier.process, &session->self.process, sizeof earlier.process) == 0) {
+    TRY(session_get(session, session_key(session, "left.%d", plan->rank), NULL, 0, 0, &left));
+  }
+  if (left) {
     standing->deaf = true;
     return FLOCC_OK;
   }

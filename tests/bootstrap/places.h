@@ -1,6 +1,7 @@
 // Places for ranks to meet, each set up for one test.
 #pragma once
 
+#include <cstring>
 #include <memory>
 #include <optional>
 
