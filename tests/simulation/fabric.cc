@@ -7,9 +7,8 @@ namespace simulation {
 
 Fabric::Fabric(int size, uint64_t seed, int longest_delay)
     : ports_(size), held_up_(size), random_(seed), longest_delay_(longest_delay) {
-  // Nobody sleeps here, so `arm` always claims to have work.
-  static const link_ops ops = {send,    poll,    [](struct link *) { return false; }, withdraw,
-                               discard, flushed, [](struct link *, region) {},        close};
+  static const link_ops ops = {
+      send, poll, arm, withdraw, discard, flushed, [](struct link *, region) {}, close};
   for (int rank = 0; rank < size; rank++) {
     ports_[rank].ops = &ops;
     ports_[rank].fabric = this;

@@ -29,6 +29,9 @@ class Fabric {
   struct link *link(int rank) {
     return &ports_[rank];
   }
+  bool idle(int rank) const {
+    return ports_[rank].incoming.empty() && ports_[rank].outgoing.empty();
+  }
   void tick() { now_++; }
   // Whether time alone will still let a frame arrive.
   bool waiting() const { return now_ < latest_; }
@@ -57,6 +60,7 @@ class Fabric {
   static void give_back(Port &port, Parcel &parcel, bool delivered);
   static void send(struct link *link, link_send *send);
   static bool poll(struct link *link);
+  static bool arm(struct link *link) { return port(link).fabric->idle(port(link).rank); }
   static void withdraw(struct link *link, link_send *send);
   static void discard(struct link *link, int peer);
   static bool flushed(struct link *link, int peer);

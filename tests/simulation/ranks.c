@@ -16,6 +16,7 @@ struct rank {
   struct network *network;
   struct user_op user;
   struct call call;
+  uint32_t ticket; /* of its bell, while it sleeps; else 0 */
 };
 
 struct ranks {
@@ -170,19 +171,30 @@ void rank_start(struct ranks *ranks, int r, const struct rank_call *call) {
       call->kind == COLLECTIVE_REDUCE_SCATTER) {
     set_reducer(ranks, rank, call);
   }
+  rank->ticket = 0;
   seat_enter(rank->seat, &signature);
   must(network_start(rank->network, &rank->call));
 }
 
 enum step rank_step(struct ranks *ranks, int r, bool *moved) {
   struct rank *rank = &ranks->each[r];
+  struct bell *bell = host_bell(&rank->host, rank->host.index);
   const uint64_t before = network_progress(rank->network);
   const int arrived = rank->group.arrived;
   *moved = messenger_poll(rank->messenger);
   const enum step step = network_step(rank->network);
   *moved |= step != STEP_AGAIN || network_progress(rank->network) != before ||
             rank->group.arrived != arrived;
+  rank->ticket = *moved ? 0 : bell_arm(bell);
+  if (rank->ticket && !messenger_arm(rank->messenger)) {
+    rank->ticket = 0;
+  }
   return step;
+}
+
+bool rank_sleeps(const struct ranks *ranks, int r) {
+  const struct rank *rank = &ranks->each[r];
+  return rank->ticket && rank->ticket == host_bell(&rank->host, rank->host.index)->state;
 }
 
 void rank_cancel(struct ranks *ranks, int r) {

@@ -40,8 +40,10 @@ struct ranks *ranks_open(const struct ranks_setup *setup);
 void ranks_close(struct ranks *ranks);
 
 void rank_start(struct ranks *ranks, int rank, const struct rank_call *call);
-/* Polls and steps once. *moved is false only if a real rank could now go to sleep. */
+/* Polls and steps once, and goes to sleep as a real rank would if nothing has moved. */
 enum step rank_step(struct ranks *ranks, int rank, bool *moved);
+/* Whether it went to sleep, and no rank of its host has woken it since. */
+bool rank_sleeps(const struct ranks *ranks, int rank);
 /* Gives up a call that has failed or hangs; its buffers are not touched again. */
 void rank_cancel(struct ranks *ranks, int rank);
 /* The bytes of scratch that the rank's running call has asked for. */

@@ -80,8 +80,11 @@ bool Simulation::advance(int rank, const std::vector<rank_call> &calls) {
     rank_start(ranks_, rank, &calls[completed]);
     state = State::kRunning;
   }
+  if (state != State::kRunning || (rank_sleeps(ranks_, rank) && fabric_.idle(members_[rank]))) {
+    return false;
+  }
   bool moved = false;
-  const step result = state == State::kRunning ? rank_step(ranks_, rank, &moved) : STEP_AGAIN;
+  const step result = rank_step(ranks_, rank, &moved);
   if (result == STEP_DONE) {
     completed++;
     state = State::kIdle;
@@ -100,23 +103,23 @@ const Outcome &Simulation::run(const std::vector<std::vector<rank_call>> &calls)
   states_.assign(size, State::kIdle);
   std::vector<int> order(size);
   std::iota(order.begin(), order.end(), 0);
-  std::vector<int> asleep_until(size);
+  std::vector<int> busy_until(size);
 
   for (int ticks = 0;;) {
     bool moved = false;
-    bool sleepers = false;
+    bool absent = false;
     std::shuffle(order.begin(), order.end(), random_);
     for (const int rank : order) {
-      sleepers |= asleep_until[rank] > ticks;
-      if (asleep_until[rank] <= ticks && advance(rank, calls[rank])) {
+      absent |= busy_until[rank] > ticks;
+      if (busy_until[rank] <= ticks && advance(rank, calls[rank])) {
         moved = true;
         outcome_.rounds = ticks;
         if (!options_.lockstep && random_() % 8 == 0) {
-          asleep_until[rank] = ticks + static_cast<int>(random_() % (4 * kLongestDelay));
+          busy_until[rank] = ticks + static_cast<int>(random_() % (4 * kLongestDelay));
         }
       }
     }
-    if (!moved && !sleepers && !fabric_.waiting()) {
+    if (!moved && !absent && !fabric_.waiting()) {
       break;
     }
     if (!moved || !options_.lockstep) {
