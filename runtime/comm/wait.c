@@ -39,8 +39,15 @@ static bool step_own(struct flocc_request *request, bool locked) {
 }
 
 static bool advance_locked(struct flocc_request *request) {
-  const bool moved = !request->queued && !request->unlocked && step_own(request, true);
-  return (running(request) && progress_once(request->comm->world)) || moved;
+  const bool own = !request->queued && !request->unlocked;
+  const bool moved = own && running(request) && step_own(request, true);
+  if (!running(request) || !progress_once(request->comm->world)) {
+    return moved;
+  }
+  if (own) {
+    step_own(request, true);
+  }
+  return true;
 }
 
 static bool advance(struct flocc_request *request) {
