@@ -57,7 +57,7 @@ static flocc_status bare_value(const struct setting *setting, struct span text,
   }
   size_t end = span_find(text, "#;");
   while (setting->type == SETTING_TEXT && end > 0 && end < text.length &&
-         !begins_with(span_from(text, end - 1), " \t")) {
+         span_trim((struct span){text.start, end}).length == end) {
     end += 1 + span_find(span_from(text, end + 1), "#;");
   }
   *value = span_trim((struct span){text.start, end});

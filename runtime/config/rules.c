@@ -95,8 +95,9 @@ static flocc_status parse_term(struct span text, struct rule *rule, unsigned *se
   enum { BYTES, RANKS, CHUNK_SIZE };
   static const char *const names[] = {"bytes", "ranks", "chunk_size", NULL};
   int64_t term = 0;
-  TRY(scan_choice(span_take(&text, " \t=:"), names, &term));
-  text = span_trim(text);
+  const struct span name = {text.start, span_find(text, " \t\u00a0=:")};
+  TRY(scan_choice(name, names, &term));
+  text = span_trim(span_from(text, name.length));
   text = span_trim(span_from(text, span_find(text, "=:") == 0));
   if (*seen & 1U << term) {
     return error_set(FLOCC_ERR_CONFIG, "a rule has \"%s\" twice", names[term]);

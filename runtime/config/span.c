@@ -13,14 +13,21 @@ struct span span_from(struct span span, size_t offset) {
   return (struct span){span.start + offset, span.length - offset};
 }
 
-static bool is_blank(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
+/* The bytes of the blank at one end, or 0. Text pasted from a web page has no-break spaces. */
+static size_t blank_bytes(struct span span, bool at_end) {
+  if (span.length >= 2 && !memcmp(span.start + (at_end ? span.length - 2 : 0), "\u00a0", 2)) {
+    return 2;
+  }
+  const int c = span.length > 0 ? span.start[at_end ? span.length - 1 : 0] : 0;
+  return c == ' ' || (c >= '\t' && c <= '\r');
+}
 
 struct span span_trim(struct span span) {
-  while (span.length > 0 && is_blank(span.start[0])) {
-    span = span_from(span, 1);
+  while (blank_bytes(span, false)) {
+    span = span_from(span, blank_bytes(span, false));
   }
-  while (span.length > 0 && is_blank(span.start[span.length - 1])) {
-    span.length--;
+  while (blank_bytes(span, true)) {
+    span.length -= blank_bytes(span, true);
   }
   return span;
 }

@@ -48,30 +48,17 @@ static const char *state_of(const struct rank_view *rank, const struct seat_view
   return rank->life == LIFE_RUNNING ? "running" : "unknown";
 }
 
-/* Whether another rank here has stalled in a collective that this seat's rank has yet to enter, or
- * is in and cannot go on with. */
-static bool holds_up(const struct snapshot *snapshot, const struct seat_view *seat) {
-  const enum life life = snapshot->ranks[seat->index].life;
-  const uint64_t reached = life == LIFE_STOPPED || life == LIFE_DEAD
-                               ? seat->standing.completed
-                               : seat->standing.entered.number;
+/* Marks the ranks that have yet to enter the stalled seat's collective, or cannot go on with it. */
+static void mark_awaited(const struct snapshot *snapshot, const struct seat_view *stalled,
+                         bool *awaited) {
   for (size_t i = 0; i < snapshot->seat_count; i++) {
-    const struct seat_view *other = &snapshot->seats[i];
-    if (other != seat && other->comm_id == seat->comm_id && is_in_call(other) &&
-        is_waiting(&snapshot->ranks[other->index]) && reached < other->standing.entered.number) {
-      return true;
-    }
+    const struct seat_view *seat = &snapshot->seats[i];
+    const enum life life = snapshot->ranks[seat->index].life;
+    const bool halted = life == LIFE_STOPPED || life == LIFE_DEAD;
+    const uint64_t reached = halted ? seat->standing.completed : seat->standing.entered.number;
+    awaited[seat->index] |= seat != stalled && seat->comm_id == stalled->comm_id &&
+                            reached < stalled->standing.entered.number;
   }
-  return false;
-}
-
-static bool is_awaited(const struct snapshot *snapshot, int index) {
-  for (size_t i = 0; i < snapshot->seat_count; i++) {
-    if (snapshot->seats[i].index == index && holds_up(snapshot, &snapshot->seats[i])) {
-      return true;
-    }
-  }
-  return false;
 }
 
 static struct call_text entered_call(const struct seat_view *seat) {
@@ -80,7 +67,7 @@ static struct call_text entered_call(const struct seat_view *seat) {
 }
 
 static void report_rank(const struct reader *reader, int job, const struct snapshot *snapshot,
-                        int index) {
+                        int index, bool awaited) {
   const struct rank_view *rank = &snapshot->ranks[index];
   const struct seat_view *seat = telling_seat(snapshot, index);
   const struct call_text call = entered_call(seat);
@@ -92,8 +79,7 @@ static void report_rank(const struct reader *reader, int job, const struct snaps
          FLAG("in_collective", seat && is_in_call(seat)),
          TEXT("waiting_in", waiting ? rank->waiting_in : ""),
          NUMBER("waiting_ns", waited > 0 ? waited : 0),
-         TEXT("waiting_for", waiting ? rank->waiting_for : ""),
-         FLAG("awaited", is_awaited(snapshot, index)),
+         TEXT("waiting_for", waiting ? rank->waiting_for : ""), FLAG("awaited", awaited),
          TEXT("failure", seat ? seat->failure.text : ""));
 }
 
@@ -111,8 +97,15 @@ static void report_seat(const struct reader *reader, int job, const struct snaps
 static void report_snapshot(const struct reader *reader, int job, const struct snapshot *snapshot) {
   RECORD(reader, "job", NUMBER("job", job), NUMBER("size", snapshot->ranks[0].size),
          NUMBER("ranks_here", snapshot->rank_count));
+  bool awaited[HOST_RANK_LIMIT] = {false};
+  for (size_t i = 0; i < snapshot->seat_count; i++) {
+    const struct seat_view *seat = &snapshot->seats[i];
+    if (is_in_call(seat) && is_waiting(&snapshot->ranks[seat->index])) {
+      mark_awaited(snapshot, seat, awaited);
+    }
+  }
   for (int index = 0; index < snapshot->rank_count; index++) {
-    report_rank(reader, job, snapshot, index);
+    report_rank(reader, job, snapshot, index, awaited[index]);
   }
   for (size_t i = 0; i < snapshot->seat_count; i++) {
     report_seat(reader, job, snapshot, &snapshot->seats[i]);

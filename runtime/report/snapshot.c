@@ -58,7 +58,8 @@ static flocc_status add_seats(struct snapshot *snapshot, int fd, uint64_t offset
 
 static flocc_status add_rank(struct snapshot *snapshot, int fd, ino_t inode, uint64_t offset) {
   struct host_rank shared;
-  if (!read_at(fd, offset, &shared, sizeof shared) || shared.rank < 0 ||
+  const int previous = snapshot->rank_count ? snapshot->ranks[snapshot->rank_count - 1].rank : -1;
+  if (!read_at(fd, offset, &shared, sizeof shared) || shared.rank <= previous ||
       shared.rank >= shared.size) {
     return FLOCC_OK;
   }

@@ -3,6 +3,7 @@ load("//tools/bazel:flocc.bzl", "c_binary", "catch_test", "test_library")
 test_library(
     name = "shell",
     hdrs = ["shell.h"],
+    visibility = ["//tests:__subpackages__"],
     deps = ["//tests/support:job"],
 )
 

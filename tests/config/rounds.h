@@ -1,0 +1,6 @@
+#pragma once
+
+#include <flocc.h>
+
+/* How often the ranks of this host have waited for each other: once a chunk and phase. */
+uint64_t rounds_so_far(const flocc_comm *comm);
