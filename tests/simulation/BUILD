@@ -4,7 +4,6 @@ test_library(
     name = "fabric",
     srcs = ["fabric.cc"],
     hdrs = ["fabric.h"],
-    visibility = ["//tests:__subpackages__"],
     deps = ["//runtime/base"],
 )
 
@@ -47,4 +46,13 @@ catch_test(
     name = "bounds_test",
     srcs = ["bounds_test.cc"],
     deps = [":simulation"],
+)
+
+catch_test(
+    name = "fabric_test",
+    srcs = ["fabric_subject.cc"],
+    deps = [
+        ":fabric",
+        "//tests/link:suite",
+    ],
 )

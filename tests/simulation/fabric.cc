@@ -5,6 +5,9 @@
 
 namespace simulation {
 
+// A rank's frames wait in its own buffers once the fabric holds this much of them.
+constexpr size_t kBufferBytes = 4 * MIB;
+
 Fabric::Fabric(int size, uint64_t seed, int longest_delay)
     : ports_(size), held_up_(size), random_(seed), longest_delay_(longest_delay) {
   static const link_ops ops = {
@@ -16,16 +19,12 @@ Fabric::Fabric(int size, uint64_t seed, int longest_delay)
   }
 }
 
-void Fabric::keep_copy(Parcel &parcel) {
-  if (!parcel.copied && !parcel.arrived) {
+void Fabric::give_back(Port &port, Parcel &parcel, bool delivered) {
+  if (!parcel.arrived) {
     const char *payload = static_cast<const char *>(parcel.send->payload);
     parcel.copy.assign(payload, payload + parcel.frame.bytes);
-    parcel.copied = true;
+    port.buffered += parcel.copy.size();
   }
-}
-
-void Fabric::give_back(Port &port, Parcel &parcel, bool delivered) {
-  keep_copy(parcel);
   link_send *send = parcel.send;
   parcel.send = nullptr;
   port.sink.sent(port.sink.context, send, delivered);
@@ -35,6 +34,10 @@ void Fabric::send(struct link *link, link_send *send) {
   Port &from = port(link);
   auto parcel = std::make_shared<Parcel>(Parcel{from.rank, send->peer, send->frame, send, {}});
   from.outgoing.push_back(parcel);
+  parcel->arrived = send->frame.bytes > FRAME_PAYLOAD_LIMIT;  // as far as it ever will
+  if (parcel->arrived) {
+    return;
+  }
   from.fabric->ports_[send->peer].incoming.push_back(parcel);
   from.fabric->records.push_back({from.rank, send->peer, send->frame.bytes});
 }
@@ -52,8 +55,8 @@ bool Fabric::push(Port &port) {
     if (fresh) {
       delay(parcel);
     }
-    if (parcel.send && (fresh ? !chance() : parcel.arrived)) {
-      give_back(port, parcel, true);
+    if (parcel.send && (parcel.arrived || (fresh && port.buffered < kBufferBytes && !chance()))) {
+      give_back(port, parcel, parcel.frame.bytes <= FRAME_PAYLOAD_LIMIT);
     }
     moved |= fresh || !parcel.send;
     at = parcel.send ? std::next(at) : port.outgoing.erase(at);
@@ -80,10 +83,11 @@ bool Fabric::pull(Port &port) {
       continue;
     }
     if (parcel.place && parcel.frame.bytes > 0) {
-      std::memcpy(parcel.place, parcel.copied ? parcel.copy.data() : parcel.send->payload,
+      std::memcpy(parcel.place, parcel.send ? parcel.send->payload : parcel.copy.data(),
                   parcel.frame.bytes);
     }
     parcel.arrived = moved = true;
+    ports_[parcel.from].buffered -= parcel.copy.size();
     port.sink.arrived(port.sink.context, parcel.from, &parcel.frame);
     at = port.incoming.erase(at);
   }

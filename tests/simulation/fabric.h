@@ -45,18 +45,18 @@ class Fabric {
     link_send *send;  // until the sender has had it back
     std::vector<char> copy;
     uint64_t due = UINT64_MAX;
-    bool copied = false, placed = false, arrived = false;
+    bool placed = false, arrived = false;
     void *place = nullptr;
   };
 
   struct Port : link {
     Fabric *fabric;
     int rank;
+    size_t buffered;
     std::list<std::shared_ptr<Parcel>> outgoing, incoming;
   };
 
   static Port &port(struct link *link) { return *static_cast<Port *>(link); }
-  static void keep_copy(Parcel &parcel);
   static void give_back(Port &port, Parcel &parcel, bool delivered);
   static void send(struct link *link, link_send *send);
   static bool poll(struct link *link);
