@@ -29,7 +29,7 @@ static void begin(struct group *group, unsigned offers) {
   }
   run->next = run->phases;
   if (work(group)) {
-    round_enter(group);
+    round_enter(group, &group->run.call->signature);
   } else {
     run->state = RUN_IDLE;
   }
@@ -41,11 +41,17 @@ flocc_status shm_start(struct group *group, const struct call *call) {
     /* All members get here in the same call; an empty round tells them that the rest are ready. */
     TRY(group_reserve_staging(group));
     group->run.state = RUN_WARMING;
-    round_enter(group);
+    round_enter(group, &group->run.call->signature);
   } else {
     begin(group, offers);
   }
   return FLOCC_OK;
+}
+
+void shm_adopt(struct group *group, const struct call *call) {
+  plan_run(group, call, &group->run);
+  group->run.next = &group->run.phases[1];
+  group->run.state = RUN_WORKING;
 }
 
 static flocc_status map_staging(struct group *group) {
@@ -84,7 +90,7 @@ static enum step after_round(struct group *group) {
     return STEP_DONE;
   }
   run->state = more ? RUN_WORKING : RUN_CLOSING;
-  round_enter(group);
+  round_enter(group, &group->run.call->signature);
   return STEP_AGAIN;
 }
 
@@ -93,7 +99,7 @@ enum step shm_step(struct group *group) {
   if (run->state == RUN_IDLE) {
     return STEP_DONE;
   }
-  enum step step = run->state == RUN_STUCK ? STEP_AGAIN : round_step(group);
+  enum step step = run->state == RUN_STUCK ? STEP_AGAIN : round_step(group, &run->call->signature);
   if (step == STEP_DONE) {
     step = after_round(group);
   }

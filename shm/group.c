@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shm/plan.h"
+
 /* Unless every member is confined to a node, all count as being on one. */
 static void sort_by_node(struct group *group) {
   int numbers[HOST_RANK_LIMIT];
@@ -63,6 +65,7 @@ flocc_status group_open(struct group *group, struct host *host, const struct ker
   sort_by_node(group);
   const struct member *self = &group->members[group->index];
   group->tree = tree_around(&group->nodes, self->node, self->place);
+  group->small_limit = plan_small_limit(group);
   return FLOCC_OK;
 }
 

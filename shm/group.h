@@ -52,8 +52,9 @@ struct run {
 
 struct group {
   int index, size;
-  uint64_t round; /* the latest that this member has entered */
-  int arrived;    /* how far its wait has come in that round */
+  uint64_t round;     /* the latest that this member has entered */
+  int arrived;        /* how far its wait has come in that round */
+  size_t small_limit; /* see shm/small.h; 0 if no call may take that path */
   struct member *members;
   struct seat *seat;
   struct run run;

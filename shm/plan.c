@@ -1,12 +1,6 @@
 #include "shm/plan.h"
 
-#include <stdlib.h>
-
 #include "shm/phases.h"
-static size_t knob(const char *name, size_t fallback) {
-  const char *v = getenv(name);
-  return v ? strtoull(v, NULL, 0) : fallback;
-}
 
 #define PHASES(name, ...) static phase_fn *const name[] = {__VA_ARGS__, NULL}
 
@@ -118,9 +112,7 @@ static size_t choose_lane(const struct group *group, const struct call *call, si
   const size_t unit = aligned_unit(call);
   size_t lane = chunk_size / lanes;
   if (chunk_size == 0) {
-    lane = group->host->crowded
-               ? SIZE_MAX
-               : size_max(knob("K_CHUNK", group->host->caches.core / 4) / lanes, PAGE);
+    lane = group->host->crowded ? SIZE_MAX : size_max(group->host->caches.core / 4 / lanes, PAGE);
   }
   lane = size_max(round_down(size_min(lane, group->box_bytes / lanes), unit), unit);
   return block <= lane ? block : round_up(divide_up(block, divide_up(block, lane)), unit);
@@ -132,8 +124,29 @@ static size_t working_set(const struct group *group, const struct call *call) {
   return call->bytes * blocks * (size_t)group->size * (call->send == call->recv ? 1 : 2);
 }
 
+size_t plan_small_limit(const struct group *group) {
+  if (group->size == 1 || group->size > FLAT_LIMIT) {
+    return 0;
+  }
+  size_t limit = size_min(round_cost(group) / (size_t)(group->size - 1), SLOT_PAYLOAD) + 1;
+  const struct settings *settings = group->host->settings;
+  for (const struct rule *rule = settings->rules; rule < settings->rules + settings->rule_count;
+       rule++) {
+    if (rule->collective == COLLECTIVE_ALLREDUCE && rule->algorithm != ALGORITHM_EXCHANGE) {
+      limit = size_min(limit, size_max(rule->min_bytes, 1));
+    }
+  }
+  return limit;
+}
+
 unsigned plan_run(const struct group *group, const struct call *call, struct run *run) {
-  *run = (struct run){.call = call, .lane = call->bytes, .end = call->bytes, .limit = SIZE_MAX};
+  run->call = call; /* field by field, as in call_init */
+  run->start = 0;
+  run->lane = run->end = call->bytes;
+  run->limit = SIZE_MAX;
+  run->box = BOX_TINY;
+  run->offers = 0;
+  run->exposed = run->stream = run->folds = false;
   if (call->bytes == 0) {
     run->phases = meet;
     return 0;
@@ -159,14 +172,13 @@ unsigned plan_run(const struct group *group, const struct call *call, struct run
   }
   run->box = BOX_STAGING;
   run->lane = choose_lane(group, call, run->end, shape.lanes, chunk_size);
-  run->stream = working_set(group, call) > knob("K_STREAM", group->host->caches.shared);
+  run->stream = working_set(group, call) > group->host->caches.shared;
 
   if (algorithm == ALGORITHM_DIRECT) {
     return shape.offers;
   }
   const bool single_copy = algorithm == ALGORITHM_AUTO && call->bytes >= knob("K_CMA", SIZE_MAX);
   return shape.offers &
-         ((call->bytes >= knob("K_ARENA", group->host->caches.core / 4) ? OFFER_SEND | OFFER_RECV
-                                                                        : 0) |
+         ((call->bytes >= group->host->caches.core / 4 ? OFFER_SEND | OFFER_RECV : 0) |
           (single_copy ? OFFER_FOREIGN_SEND : 0));
 }

@@ -5,9 +5,9 @@
 
 #include "shm/phases.h"
 
-enum step round_mismatch(const struct group *group, int member) {
-  signature_mismatch(group->members[group->index].rank, &group->run.call->signature,
-                     group->members[member].rank, &slot_of(group, member, group->round)->signature);
+enum step round_mismatch(const struct group *group, const struct signature *signature, int member) {
+  signature_mismatch(group->members[group->index].rank, signature, group->members[member].rank,
+                     &slot_of(group, member, group->round)->signature);
   return STEP_FAILED;
 }
 
@@ -69,7 +69,8 @@ static void pass_down(struct group *group) {
 enum step round_step_on_tree(struct group *group) {
   const struct tree *tree = &group->tree;
   for (; group->arrived < tree->child_count; group->arrived++) {
-    const enum step step = member_arrived(group, tree->children[group->arrived]);
+    const enum step step =
+        member_arrived(group, &group->run.call->signature, tree->children[group->arrived]);
     if (step != STEP_DONE) {
       return step;
     }

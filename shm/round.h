@@ -50,27 +50,26 @@ static inline void slot_publish(struct slot *slot, const struct signature *signa
   atomic_store_explicit(&slot->round, round, FLAG_STORE_ORDER);
 }
 
-enum step round_mismatch(const struct group *group, int member);
+enum step round_mismatch(const struct group *group, const struct signature *signature, int member);
 
 /* Whether the member's flag is up for the current round, and for the same call. */
-static inline enum step member_arrived(const struct group *group, int member) {
+static inline enum step member_arrived(const struct group *group, const struct signature *signature,
+                                       int member) {
   const struct slot *slot = slot_of(group, member, group->round);
   if (atomic_load_explicit(&slot->round, memory_order_acquire) != group->round) {
     return STEP_AGAIN;
   }
-  return signature_equal(&slot->signature, &group->run.call->signature)
-             ? STEP_DONE
-             : round_mismatch(group, member);
+  return signature_equal(&slot->signature, signature) ? STEP_DONE
+                                                      : round_mismatch(group, signature, member);
 }
 
-static inline void round_enter(struct group *group) {
+static inline void round_enter(struct group *group, const struct signature *signature) {
   group->round++;
   group->arrived = 0;
   if (group->size > FLAT_LIMIT) {
     return; /* on a tree the flag stands for the whole subtree, and goes up later */
   }
-  slot_publish(slot_of(group, group->index, group->round), &group->run.call->signature,
-               group->round);
+  slot_publish(slot_of(group, group->index, group->round), signature, group->round);
   bell_fence();
   for (int m = 0; m < group->size; m++) {
     if (m != group->index) {
@@ -81,13 +80,14 @@ static inline void round_enter(struct group *group) {
 
 enum step round_step_on_tree(struct group *group);
 
-static inline enum step round_step(struct group *group) {
+static inline enum step round_step(struct group *group, const struct signature *signature) {
   if (group->size > FLAT_LIMIT) {
     return round_step_on_tree(group);
   }
   for (; group->arrived < group->size; group->arrived++) {
-    const enum step step =
-        group->arrived == group->index ? STEP_DONE : member_arrived(group, group->arrived);
+    const enum step step = group->arrived == group->index
+                               ? STEP_DONE
+                               : member_arrived(group, signature, group->arrived);
     if (step != STEP_DONE) {
       return step;
     }

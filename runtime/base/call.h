@@ -34,12 +34,26 @@ struct call {
   struct reducer reducer;    /* for the kinds that reduce */
 };
 
-/* A call with equal blocks. The caller adds the root and the reducer where the kind has them. */
+/* A call with equal blocks. The caller adds the root and the reducer where the kind has them.
+ * Field by field: compilers clear a whole struct with a string instruction, which takes longer than
+ * the rest of a small collective's way to its flag. */
+static inline void call_init(struct call *call, enum collective kind,
+                             const struct signature *signature, const void *send, void *recv,
+                             size_t bytes) {
+  call->kind = kind;
+  call->root = 0;
+  call->signature = *signature;
+  call->send = (const char *)send;
+  call->recv = (char *)recv;
+  call->bytes = call->own_bytes = bytes;
+  call->send_blocks = call->recv_blocks = (struct blocks){.scale = bytes};
+  call->uneven = false;
+  call->reducer = (struct reducer){0};
+}
+
 static inline struct call call_regular(enum collective kind, const struct signature *signature,
                                        const void *send, void *recv, size_t bytes) {
-  struct call call = {.kind = kind, .signature = *signature};
-  call.send = (const char *)send;
-  call.recv = (char *)recv;
-  call.bytes = call.own_bytes = call.send_blocks.scale = call.recv_blocks.scale = bytes;
+  struct call call;
+  call_init(&call, kind, signature, send, recv, bytes);
   return call;
 }

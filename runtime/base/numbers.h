@@ -8,6 +8,7 @@
 #define MIB ((size_t)1 << 20)
 #define CACHE_LINE ((size_t)64)
 #define PAGE ((size_t)4096)
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
 static inline size_t size_min(size_t a, size_t b) { return a < b ? a : b; }

@@ -4,8 +4,6 @@
 
 #include "runtime/comm/comm.h"
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-
 struct arguments {
   enum collective kind; /* up to COLLECTIVE_SCATTER */
   bool uneven;
@@ -124,8 +122,8 @@ ALWAYS_INLINE flocc_status check_arguments(const flocc_comm *comm, const struct 
   const enum side sending = send_side(kind, is_root);
   const enum side receiving = recv_side(kind, is_root, comm->rank);
   const struct signature signature = {comm->calls + 1, given->uneven ? 0 : given->count, 0};
-  *call = call_regular(kind, &signature, sending ? given->send : NULL,
-                       receiving ? given->recv : NULL, given->count * element);
+  call_init(call, kind, &signature, sending ? given->send : NULL, receiving ? given->recv : NULL,
+            given->count * element);
   call->root = given->root;
   uint32_t op = 0;
   if (collective_reduces(kind)) {

@@ -9,7 +9,8 @@ ALWAYS_INLINE flocc_status run(flocc_comm *comm, const struct arguments *given) 
     return operation_reject(comm);
   }
   comm->calls++;
-  return given->uneven ? operation_run(comm, &call, 0) : operation_run_regular(comm, &call);
+  return given->uneven ? operation_run(comm, &call, 0)
+                       : operation_run_regular(comm, given->kind, &call);
 }
 
 static flocc_status issue(flocc_comm *comm, const struct arguments *given,

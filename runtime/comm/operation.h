@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/comm/comm.h"
+#include "shm/small.h"
 
 enum { BRIEF_SPINS = 256 };
 
@@ -27,27 +28,50 @@ static inline void operation_complete(flocc_comm *comm, const struct signature *
   atomic_store_explicit(&comm->group.seat->completed, signature->number, memory_order_release);
 }
 
+ALWAYS_INLINE enum step spin_on_small(struct group *group, const struct call *call) {
+  small_enter(group, call);
+  for (int spins = 0; spins < BRIEF_SPINS; spins++) {
+    const enum step step = round_step(group, &call->signature);
+    if (step == STEP_DONE) {
+      small_finish(group, call);
+    }
+    if (step != STEP_AGAIN) {
+      return step;
+    }
+    for (size_t i = 0; i < KNOB('p'); i++) _mm_pause();
+  }
+  shm_adopt(group, call);
+  return STEP_AGAIN;
+}
+
+static inline enum step spin_on_planned(struct group *group, const struct call *call) {
+  if (shm_start(group, call) != FLOCC_OK) {
+    return STEP_FAILED;
+  }
+  enum step step = shm_step(group);
+  for (int spins = 0; step == STEP_AGAIN && spins < BRIEF_SPINS; spins++) {
+    for (size_t i = 0; i < KNOB('p'); i++) _mm_pause();
+    step = shm_step(group);
+  }
+  return step;
+}
+
 /* operation_run for a call with equal blocks. While the peers keep up, it needs no request, no lock
  * and no clock. */
-static inline flocc_status operation_run_regular(flocc_comm *comm, const struct call *call) {
+ALWAYS_INLINE flocc_status operation_run_regular(flocc_comm *comm, enum collective kind,
+                                                 const struct call *call) {
   struct group *group = &comm->group;
   if (!comm->brisk || atomic_load_explicit(&comm->queued, memory_order_acquire) > 0 ||
       comm_alarmed(comm)) {
     return operation_run(comm, call, 0);
   }
   seat_enter(group->seat, &call->signature);
-  if (shm_start(group, call) != FLOCC_OK) {
-    return operation_fail(comm);
+  const enum step step = small_fits(group, kind, call->bytes) && !KNOB('s')
+                             ? spin_on_small(group, call)
+                             : spin_on_planned(group, call);
+  if (step == STEP_DONE) {
+    operation_complete(comm, &call->signature);
+    return FLOCC_OK;
   }
-  for (int spins = 0; spins < BRIEF_SPINS; spins++) {
-    const enum step step = shm_step(group);
-    if (step == STEP_DONE) {
-      operation_complete(comm, &call->signature);
-      return FLOCC_OK;
-    }
-    if (step == STEP_FAILED) {
-      return operation_fail(comm);
-    }
-  }
-  return operation_run(comm, call, OPERATION_STARTED);
+  return step == STEP_FAILED ? operation_fail(comm) : operation_run(comm, call, OPERATION_STARTED);
 }
