@@ -177,8 +177,5 @@ unsigned plan_run(const struct group *group, const struct call *call, struct run
   if (algorithm == ALGORITHM_DIRECT) {
     return shape.offers;
   }
-  const bool single_copy = algorithm == ALGORITHM_AUTO && call->bytes >= knob("K_CMA", SIZE_MAX);
-  return shape.offers &
-         ((call->bytes >= group->host->caches.core / 4 ? OFFER_SEND | OFFER_RECV : 0) |
-          (single_copy ? OFFER_FOREIGN_SEND : 0));
+  return call->bytes >= group->host->caches.core / 4 ? shape.offers & ~OFFER_FOREIGN_SEND : 0;
 }

@@ -38,7 +38,7 @@ ALWAYS_INLINE enum step spin_on_small(struct group *group, const struct call *ca
     if (step != STEP_AGAIN) {
       return step;
     }
-    for (size_t i = 0; i < KNOB('p'); i++) _mm_pause();
+    spin_pause();
   }
   shm_adopt(group, call);
   return STEP_AGAIN;
@@ -50,7 +50,7 @@ static inline enum step spin_on_planned(struct group *group, const struct call *
   }
   enum step step = shm_step(group);
   for (int spins = 0; step == STEP_AGAIN && spins < BRIEF_SPINS; spins++) {
-    for (size_t i = 0; i < KNOB('p'); i++) _mm_pause();
+    spin_pause();
     step = shm_step(group);
   }
   return step;
@@ -66,9 +66,8 @@ ALWAYS_INLINE flocc_status operation_run_regular(flocc_comm *comm, enum collecti
     return operation_run(comm, call, 0);
   }
   seat_enter(group->seat, &call->signature);
-  const enum step step = small_fits(group, kind, call->bytes) && !KNOB('s')
-                             ? spin_on_small(group, call)
-                             : spin_on_planned(group, call);
+  const enum step step = small_fits(group, kind, call->bytes) ? spin_on_small(group, call)
+                                                              : spin_on_planned(group, call);
   if (step == STEP_DONE) {
     operation_complete(comm, &call->signature);
     return FLOCC_OK;

@@ -1,5 +1,4 @@
 /* The one wait loop: it spins, then yields, then sleeps, and meanwhile advances everything else. */
-#include <immintrin.h>
 #include <sched.h>
 #include <stdlib.h>
 
@@ -156,7 +155,7 @@ static void wait_until_ended(struct flocc_request *request) {
     }
     const bool patient = spins && waiter.now - waiter.moved_at < MILLISECOND / 8;
     if ((moved || patient) && turn % TURNS_PER_CLOCK != 0 && !comm->observer) {
-      _mm_pause();
+      __builtin_ia32_pause();
       continue;
     }
     look_up(&waiter);
