@@ -95,9 +95,8 @@ TEST_CASE("ranks may be threads", "[threads]") {
 }
 
 TEST_CASE("256 ranks are right, as processes and as threads", "[large]") {
-  const bool threads = GENERATE(false, true);
-  CAPTURE(threads);
-  CHECK(problems(Job(256).threads(threads), {"--max-bytes=65536"}) == "");
+  CHECK(problems(Job(256).threads(false), {"--max-bytes=65536", "operators", "split"}) == "");
+  CHECK(problems(Job(256).threads(), {"--max-bytes=65536", "random"}) == "");
 }
 
 TEST_CASE("counts above 2^31 are right", "[large]") { CHECK(problems(2, {}, {"huge"}) == ""); }

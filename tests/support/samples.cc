@@ -1,6 +1,7 @@
 #include "tests/support/samples.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -17,15 +18,16 @@ struct Draw {
   double sign() { return random.one_in(2) ? -1 : 1; }
 };
 
-std::vector<uint64_t> special_bits(const Type &type) {
+std::array<uint64_t, 36> special_bits(const Type &type) {
   const uint64_t sign = uint64_t{1} << (8 * type.part_size() - 1);
   const uint64_t step = type.is_float() ? uint64_t{1} << (type.precision - 1) : 16;
   const uint64_t one = sign / 2 - step, half_place = one - type.precision * step;
-  std::vector<uint64_t> list;
+  std::array<uint64_t, 36> list{};
+  auto *next = list.begin();
   for (const uint64_t centre : {uint64_t{0}, step, half_place, one, sign / 2, sign - step}) {
     for (const uint64_t bits : {centre - 1, centre, centre + 1}) {
-      list.push_back(bits);
-      list.push_back(bits ^ sign);
+      *next++ = bits;
+      *next++ = bits ^ sign;
     }
   }
   return list;
@@ -82,7 +84,7 @@ Bytes sample(Pair pair, Values values, const Random &seed, int rank, int ranks, 
   const Type &type = pair.type;
   const size_t part = type.part_size();
   const bool any = values == Values::kAny || pair.op == FLOCC_MIN || pair.op == FLOCC_MAX;
-  const std::vector<uint64_t> specials = special_bits(type);
+  const auto specials = special_bits(type);
   Random common = seed;
   Draw draw{seed.branch(rank), 0, ranks};
   Bytes result(count * type.size);
@@ -111,7 +113,7 @@ Bytes special_values(const Type &type) {
     for (int value = 0; value < 256; value++) result.push_back(value);
     return result;
   }
-  const std::vector<uint64_t> specials = special_bits(type);
+  const auto specials = special_bits(type);
   Random random(1);
   const auto append = [&](uint64_t bits) {
     for (size_t i = 0; i < type.part_size(); i++) result.push_back(bits >> 8 * i);
