@@ -10,8 +10,8 @@ test_library(
 c_library(
     name = "rounds",
     testonly = True,
-    deps = ["//runtime/comm"],
     hdrs = ["rounds.h"],
+    deps = ["//runtime/comm"],
 )
 
 catch_test(

@@ -60,7 +60,8 @@ static struct request parse_request(int argc, char **argv) {
       {"ranks", required_argument, NULL, 'n'}, {"output", required_argument, NULL, 'o'},
       {"time", required_argument, NULL, 't'},  {"max-bytes", required_argument, NULL, 'e'},
       {"fresh", no_argument, NULL, FRESH},     {0}};
-  struct request request = {.output = configured_path() ? configured_path() : "flocc.conf",
+  const char *configured = configured_path();
+  struct request request = {.output = configured ? configured : "flocc.conf",
                             .seconds = 60,
                             .max_bytes = USUAL_MAX_BYTES};
   for (int option; (option = next_option(argc, argv, options, usage)) != -1;) {
@@ -92,7 +93,8 @@ static void drop_rule_variables(void) {
 /* The output if it exists; else a new file starts as a copy of the user's. */
 static const char *choose_base(const char *output) {
   if (access(output, F_OK) == 0) return output;
-  if (configured_path() && !strcmp(configured_path(), output)) unsetenv("FLOCC_CONFIG");
+  const char *configured = configured_path();
+  if (configured && !strcmp(configured, output)) unsetenv("FLOCC_CONFIG"); /* yet to be written */
   return configured_path();
 }
 

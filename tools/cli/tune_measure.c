@@ -164,8 +164,8 @@ static void show_progress(const struct tuning *tuning, const char *stage, size_t
   const struct point *next = &tuning->points[done];
   if (!terminal && !last && next->min_bytes) return;
   const int width = (int)strlen(full);
-  fprintf(stderr, "%-9s [%-*.*s] %3zu%% %-14s%c", stage, width,
-          (int)(width * done / tuning->point_count), full, 100 * done / tuning->point_count,
+  const int percent = last ? 100 : (int)(100 * done / tuning->point_count);
+  fprintf(stderr, "%-9s [%-*.*s] %3d%% %-14s%c", stage, width, width * percent / 100, full, percent,
           last ? "" : shape_of(next->collective)->name, terminal && !last ? '\r' : '\n');
 }
 
