@@ -39,6 +39,7 @@ struct flocc_comm {
 
   /* Under the world's notes_lock. */
   struct flocc_comm *next;
+  int64_t answered_at;
   struct news *news; /* by rank: the latest news of members on other hosts */
 };
 

@@ -118,7 +118,7 @@ flocc_status comm_check_peer(flocc_comm *comm, int rank) {
 void comm_describe_peer(flocc_comm *comm, int rank, char *text, size_t size) {
   const struct standing standing = comm_standing(comm, rank);
   text_append(text, size, "%srank %d (", *text ? ", " : "", rank);
-  if (!member_here(comm, rank) && !notes_read(comm, rank).fresh) {
+  if (!member_here(comm, rank) && !news_is_fresh(notes_read(comm, rank))) {
     text_append(text, size, "on another host; no word from it)");
   } else if (standing.entered.number == 0) {
     text_append(text, size, "has entered no call)");

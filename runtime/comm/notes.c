@@ -23,15 +23,16 @@ struct unclaimed_notes {
   struct note notes[UNCLAIMED_LIMIT];
 };
 
-static void send_note(const flocc_comm *comm, int job_rank, struct note *note) {
+static void send_note(const flocc_comm *comm, struct note *note) {
   note->comm_id = comm->id;
   note->rank = (uint32_t)comm->rank;
   if (comm->network && comm->world->net) {
-    net_tell(comm->world->net, job_rank, note, offsetof(struct note, text) + strlen(note->text));
+    net_tell(comm->world->net, NET_EVERYONE, note,
+             offsetof(struct note, text) + strlen(note->text));
   }
 }
 
-static void send_standing(const flocc_comm *comm, int job_rank) {
+void notes_send_standing(const flocc_comm *comm) {
   const struct standing standing = seat_standing(comm->group.seat);
   struct note note = {.kind = NOTE_STANDING,
                       .flags = (standing.left ? FLAG_LEFT : 0) |
@@ -41,26 +42,17 @@ static void send_standing(const flocc_comm *comm, int job_rank) {
                       .completed = standing.completed,
                       .rejected_from = standing.rejected_from,
                       .rejected_to = standing.rejected_to};
-  send_note(comm, job_rank, &note);
+  send_note(comm, &note);
 }
-
-void notes_send_standing(flocc_comm *comm) { send_standing(comm, NET_EVERYONE); }
 
 void notes_send_notice(flocc_comm *comm, const struct notice *notice) {
   struct note note = {
       .kind = NOTE_NOTICE, .status = notice->failure.status, .completed = notice->completed};
   memcpy(note.text, notice->failure.text, sizeof note.text);
-  send_note(comm, NET_EVERYONE, &note);
+  send_note(comm, &note);
 }
 
-void notes_ask(flocc_comm *comm) {
-  pthread_mutex_lock(&comm->world->notes_lock);
-  for (int rank = 0; comm->news && rank < comm->size; rank++) {
-    comm->news[rank].fresh = comm->news[rank].standing.left;
-  }
-  pthread_mutex_unlock(&comm->world->notes_lock);
-  send_note(comm, NET_EVERYONE, &(struct note){.kind = NOTE_QUESTION});
-}
+void notes_ask(flocc_comm *comm) { send_note(comm, &(struct note){.kind = NOTE_QUESTION}); }
 
 struct news notes_read(flocc_comm *comm, int rank) {
   pthread_mutex_lock(&comm->world->notes_lock);
@@ -73,10 +65,10 @@ static void keep_standing(flocc_comm *comm, const struct note *note) {
   if (!comm->news) {
     comm->news = calloc((size_t)comm->size, sizeof *comm->news);
   }
-  /* An answer and an announcement take different paths; neither may undo the other. */
+  /* A rank's two threads both send standings; an older one must not undo a newer. */
   if (comm->news && !comm->news[note->rank].standing.left &&
       comm->news[note->rank].standing.rejected_to <= note->rejected_to) {
-    comm->news[note->rank] = (struct news){.fresh = true,
+    comm->news[note->rank] = (struct news){.heard_at = clock_now(),
                                            .standing = {.entered = note->entered,
                                                         .completed = note->completed,
                                                         .rejected_from = note->rejected_from,
@@ -87,12 +79,21 @@ static void keep_standing(flocc_comm *comm, const struct note *note) {
   }
 }
 
+/* At a timeout all ranks ask at about the same time, and one answer serves them all. */
+static void answer(flocc_comm *comm) {
+  const int64_t now = clock_now();
+  if (now - comm->answered_at > ANSWER_TIME / 2) {
+    comm->answered_at = now;
+    notes_send_standing(comm);
+  }
+}
+
 static void take_note(flocc_comm *comm, const struct note *note) {
   if (note->rank >= (uint32_t)comm->size) {
     return;
   }
   if (note->kind == NOTE_QUESTION) {
-    send_standing(comm, comm->members[note->rank]);
+    answer(comm);
   } else if (note->kind == NOTE_STANDING) {
     keep_standing(comm, note);
   } else if (note->status != FLOCC_OK && flocc_status_name((flocc_status)note->status)) {

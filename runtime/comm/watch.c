@@ -8,8 +8,6 @@
 /* How long data that was sent before a rank died, left or failed may take to be noticed. */
 enum { LOCAL_SUSPICIONS = 2, REMOTE_SUSPICIONS = 5 };
 #define FINISHING_TIME (500 * MILLISECOND)
-/* How long the other hosts get to say where they stand, before the deadline. */
-#define ANSWER_TIME (250 * MILLISECOND)
 
 void request_fail(struct flocc_request *request) {
   flocc_comm *comm = request->comm;
