@@ -14,7 +14,7 @@
 struct pmix {
   struct relay relay;
   struct pmix_functions functions;
-  bool initialised;
+  bool borrowed; /* this meeting has a reference to PMIx to give back */
   struct pmix_proc self;
   int rounds;   /* of this meeting */
   int serial;   /* the keys of this process so far */
@@ -147,7 +147,7 @@ static flocc_status pmix_allgather(struct relay *relay, const void *send, void *
 static void pmix_close(struct channel *channel, const struct failure *failure) {
   (void)failure;
   struct pmix *pmix = (struct pmix *)channel;
-  if (pmix->initialised) {
+  if (pmix->borrowed) {
     pmix->functions.finalize(NULL, 0);
   }
   free(pmix);
@@ -155,15 +155,42 @@ static void pmix_close(struct channel *channel, const struct failure *failure) {
 
 static flocc_status load(struct pmix_functions *functions) {
   const struct symbol symbols[] = {
-      {"PMIx_Init", &functions->init},
-      {"PMIx_Finalize", &functions->finalize},
-      {"PMIx_Put", &functions->put},
-      {"PMIx_Commit", &functions->commit},
-      {"PMIx_Fence_nb", &functions->fence_nb},
-      {"PMIx_Get", &functions->get},
-      {"PMIx_Error_string", &functions->error_string},
+      {"PMIx_Init", &functions->init},         {"PMIx_Initialized", &functions->initialized},
+      {"PMIx_Finalize", &functions->finalize}, {"PMIx_Put", &functions->put},
+      {"PMIx_Commit", &functions->commit},     {"PMIx_Fence_nb", &functions->fence_nb},
+      {"PMIx_Get", &functions->get},           {"PMIx_Error_string", &functions->error_string},
   };
   return library_load(PMIX_SONAME, "pmix://", symbols, LENGTH(symbols));
+}
+
+struct parting {
+  pid_t pid;
+  int (*finalize)(const struct pmix_info *info, size_t count);
+};
+
+static void part(int status, void *context) {
+  (void)status;
+  struct parting *parting = context;
+  if (parting->pid == getpid()) {
+    parting->finalize(NULL, 0);
+  }
+  free(parting);
+}
+
+/* A client that finalizes and starts again reads stale values, so the first reference is kept until
+ * the process exits. */
+static flocc_status initialise(struct pmix *pmix) {
+  const bool running = pmix->functions.initialized();
+  TRY(check(pmix, "PMIx_Init", pmix->functions.init(&pmix->self, NULL, 0)));
+  struct parting *parting = running ? NULL : malloc(sizeof *parting);
+  if (parting) {
+    *parting = (struct parting){getpid(), pmix->functions.finalize};
+  }
+  if (!parting || on_exit(part, parting) != 0) {
+    pmix->borrowed = true;
+    free(parting);
+  }
+  return FLOCC_OK;
 }
 
 flocc_status pmix_open(const struct plan *plan, struct identity *identity,
@@ -176,7 +203,6 @@ flocc_status pmix_open(const struct plan *plan, struct identity *identity,
       (struct relay){.channel.close = pmix_close, .plan = plan, .allgather = pmix_allgather};
   *channel = &pmix->relay.channel;
   TRY(load(&pmix->functions));
-  TRY(check(pmix, "PMIx_Init", pmix->functions.init(&pmix->self, NULL, 0)));
-  pmix->initialised = true;
+  TRY(initialise(pmix));
   return relay_join(&pmix->relay, identity);
 }

@@ -36,6 +36,7 @@ struct pmix_info {
 
 struct pmix_functions {
   int (*init)(struct pmix_proc *self, struct pmix_info *info, size_t count);
+  int (*initialized)(void);
   int (*finalize)(const struct pmix_info *info, size_t count);
   int (*put)(uint8_t scope, const char *key, struct pmix_value *value);
   int (*commit)(void);

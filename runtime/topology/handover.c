@@ -167,7 +167,7 @@ static flocc_status read_applications(struct handover *handover, int *members) {
     while (members[index] < 0) {
       const int fd = socket_accept(handover->listener, NULL);
       if (fd < 0 && errno == EAGAIN) {
-        return error_set(FLOCC_ERR_SYSTEM, "rank %d reached this rank, but as another user",
+        return error_set(FLOCC_ERR_SYSTEM, "rank %d could not prove its user and its job",
                          host->peers[index].rank);
       }
       if (fd < 0) {

@@ -12,7 +12,8 @@
 
 using namespace support;
 
-#define EVERY_KIND GENERATE(as<std::string>{}, "unix", "tcp", "file", "redis", "store")
+#define KINDS "unix", "tcp", "file", "redis", "store"
+#define EVERY_KIND GENERATE(as<std::string>{}, KINDS)
 
 namespace {
 
@@ -28,7 +29,7 @@ flocc_status meet(
 }  // namespace
 
 TEST_CASE("ranks that start in any order meet again and again, and leave nothing behind") {
-  const auto kind = GENERATE(as<std::string>{}, "unix", "tcp", "tcp6", "file", "redis", "store");
+  const auto kind = GENERATE(as<std::string>{}, KINDS, "tcp6");
   const int late = GENERATE(0, 2);
   CAPTURE(kind, late);
   const Place place(kind);
@@ -101,8 +102,6 @@ TEST_CASE("a duplicate rank or a disagreeing size is an error that says so") {
     std::vector<Claim> claims;
     std::string message;
   };
-  const auto kind = EVERY_KIND;
-  CAPTURE(kind);
   const std::vector<Muddle> muddles = {
       {{{0, 3}, {1, 3}, {1, 3}}, "two workers claim to be rank 1"},
       {{{0, 2}, {0, 2}}, "two workers claim to be rank 0"},
@@ -112,12 +111,14 @@ TEST_CASE("a duplicate rank or a disagreeing size is an error that says so") {
   // Side by side, since rank 0 lingers to tell ranks that are still starting.
   std::list<Place> places;
   std::list<Job> jobs;
-  for (const Muddle &muddle : muddles) {
-    const Place &place = places.emplace_back(kind);
-    jobs.emplace_back(muddle.claims.size()).start_bare([&](Rank &me) {
-      const Claim claim = muddle.claims[me.rank];
-      EXPECT_ERROR(meet(place.options(claim.rank, claim.size)), FLOCC_ERR_CONFIG, muddle.message);
-    });
+  for (const char *kind : {KINDS}) {
+    for (const Muddle &muddle : muddles) {
+      const Place &place = places.emplace_back(kind);
+      jobs.emplace_back(muddle.claims.size()).start_bare([&](Rank &me) {
+        const Claim claim = muddle.claims[me.rank];
+        EXPECT_ERROR(meet(place.options(claim.rank, claim.size)), FLOCC_ERR_CONFIG, muddle.message);
+      });
+    }
   }
   for (Job &job : jobs) CHECK(job.wait().problems() == "");
 }

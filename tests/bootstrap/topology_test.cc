@@ -2,6 +2,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -11,6 +12,8 @@
 #include <array>
 #include <atomic>
 #include <catch2/catch.hpp>
+#include <fstream>
+#include <thread>
 
 #include "tests/bootstrap/places.h"
 #include "tests/bootstrap/probe.h"
@@ -120,6 +123,36 @@ TEST_CASE("each flocc_init has its own key, and a rank's route is its way to the
   CHECK(std::string((*first)[1].route) == "127.0.0.1");
 }
 
+TEST_CASE("rank 0 is reached though its own name resolves to loopback, and advertises that way") {
+  NEEDS_ROOT();
+  const Directory directory;
+  const std::string hosts = directory.path() + "/hosts";
+  std::ofstream(hosts) << "127.0.1.1 node0\n";
+  const Outcome outcome = Job(1).run_bare([&](Rank &) {
+    EXPECT(unshare(CLONE_NEWNET | CLONE_NEWNS) == 0);
+    EXPECT(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0);
+    EXPECT(mount(hosts.c_str(), "/etc/hosts", nullptr, MS_BIND, nullptr) == 0);
+    EXPECT(run_command({"sh", "-c", "ip link set lo up && ip address add 192.0.2.1 dev lo"}).code ==
+           0);
+    survey surveys[3] = {};
+    const auto probe = [&](int rank, const char *url) {
+      const Options options = make_options();
+      EXPECT_OK(flocc_options_set_rank(options.get(), rank, 3));
+      EXPECT_OK(flocc_options_set_rendezvous(options.get(), url));
+      return probe_topology(options.get(), &surveys[rank]);
+    };
+    EXPECT_ERROR(probe(0, "tcp://192.0.2.2:7000"), FLOCC_ERR_CONFIG, "is not on rank 0's host");
+    EXPECT_ERROR(probe(0, "tcp://node9.invalid:7000"), FLOCC_ERR_CONFIG, "cannot resolve");
+    std::thread near([&] { EXPECT_OK(probe(1, "tcp://node0:7000")); });
+    std::thread far([&] { EXPECT_OK(probe(2, "tcp://192.0.2.1:7000")); });
+    EXPECT_OK(probe(0, "tcp://node0:7000"));
+    near.join();
+    far.join();
+    for (const survey &each : surveys) EXPECT(std::string(each.route) == "192.0.2.1");
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
 TEST_CASE("who can be handed the arena decides the hosts, not a name or a variable") {
   NEEDS_ROOT();
   Surveys surveys;
@@ -132,12 +165,11 @@ TEST_CASE("who can be handed the arena decides the hosts, not a name or a variab
     require_leaders(surveys, {0, 1, 2, 1});
   }
   SECTION("other users") {
-    take_survey(Job(5).deadline(60), surveys,
-                [](Rank &me) { EXPECT(setuid(60000 + me.rank % 2) == 0); });
+    take_survey(Job(5), surveys, [](Rank &me) { EXPECT(setuid(60000 + me.rank % 2) == 0); });
     require_leaders(surveys, {0, 1, 0, 1, 0});
   }
   SECTION("other pid namespaces, in which all ranks have the same pid") {
-    take_survey(Job(3).deadline(60), surveys, [](Rank &) { hide_pid(); });
+    take_survey(Job(3), surveys, [](Rank &) { hide_pid(); });
     require_leaders(surveys, {0, 0, 0});
     CHECK((*surveys)[1].watched == 2);
   }

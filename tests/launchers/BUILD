@@ -10,5 +10,23 @@ c_binary(
     name = "worker",
     testonly = True,
     srcs = ["worker.c"],
+    linkopts = ["-ldl"],
     deps = ["//runtime:flocc"],
+)
+
+# .ci/steps/40-launchers installs the launchers and runs this.
+sh_test(
+    name = "real_test",
+    timeout = "moderate",
+    srcs = ["real_test.sh"],
+    args = [
+        "$(location :worker)",
+        "$(location //tests/conformance:worker)",
+    ],
+    data = [
+        "slurm.sh",
+        ":worker",
+        "//tests/conformance:worker",
+    ],
+    tags = ["manual"],
 )
