@@ -17,11 +17,13 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most) {
   return raised > most ? most : raised;
 }
 
-/* Sleeping adds at most a quarter to a wait, and a job of any size looks 5,000 times a second. */
+/* Sleeping adds about a quarter to a wait. The more ranks look at one store, the longer each of
+ * them sleeps, or rank 0 would queue behind them for every key. */
 int64_t nap_time(const struct plan *plan, int64_t start) {
-  const int64_t shortest = 200 * MICROSECOND;
-  const int64_t longest = clamp(plan->size * shortest, 10 * MILLISECOND, 2 * WATCH_INTERVAL);
-  return clamp((clock_now() - start) / 4, longest / 50, longest);
+  const int64_t lookers = plan->rank == 0 ? 1 : plan->size;
+  const int64_t longest = clamp(lookers * 400 * MICROSECOND, 10 * MILLISECOND, 4 * WATCH_INTERVAL);
+  const int64_t shortest = clamp(lookers * lookers * 200, 200 * MICROSECOND, longest);
+  return clamp((clock_now() - start) / 4, shortest, longest);
 }
 
 void nap_until(int64_t time) {

@@ -38,7 +38,7 @@ TEST_CASE("ranks that start in any order meet again and again, and leave nothing
   const Outcome outcome = job.run_bare([&](Rank &me) {
     if (me.rank == late) sleep_for(0.05);
     for (int time = 0; time < 3; time++) EXPECT_OK(work_together(place.options().get()));
-    EXPECT_OK(probe_meeting(place.options().get(), 2, 300000, nullptr, nullptr));
+    EXPECT_OK(probe_meeting(place.options().get(), 2, 250000, nullptr, nullptr));
     expect_no_leaks();
   });
   REQUIRE(outcome.problems() == "");

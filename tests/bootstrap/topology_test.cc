@@ -165,11 +165,13 @@ TEST_CASE("who can be handed the arena decides the hosts, not a name or a variab
     require_leaders(surveys, {0, 1, 2, 1});
   }
   SECTION("other users") {
-    take_survey(Job(5), surveys, [](Rank &me) { EXPECT(setuid(60000 + me.rank % 2) == 0); });
+    Job job(5);
+    take_survey(job, surveys, [](Rank &me) { EXPECT(setuid(60000 + me.rank % 2) == 0); });
     require_leaders(surveys, {0, 1, 0, 1, 0});
   }
   SECTION("other pid namespaces, in which all ranks have the same pid") {
-    take_survey(Job(3), surveys, [](Rank &) { hide_pid(); });
+    Job job(3);
+    take_survey(job, surveys, [](Rank &) { hide_pid(); });
     require_leaders(surveys, {0, 0, 0});
     CHECK((*surveys)[1].watched == 2);
   }
