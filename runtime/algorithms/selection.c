@@ -56,12 +56,15 @@ static struct method serial(const struct question *question, plan_fn *plan, size
   return opening(method);
 }
 
-static struct method allreduce(const struct question *question) {
-  /* Between two sites, one exchange moves no more bytes than two halves would. */
+static struct method allreduce(struct question *question) {
+  /* Between two sites, one exchange moves no more bytes than two halves, but adds twice as many. */
   const bool exchange = question->layout->sites == 2 && question->widening == 1;
-  const bool large = question->call->bytes > ROUND_BYTES / question->widening;
-  return opening(sized(question, walk_slabs, plan_allreduce,
-                       for_bandwidth(question, large && !exchange), question->widening));
+  const size_t limit = exchange ? question->chunk : ROUND_BYTES / question->widening;
+  const bool bandwidth = for_bandwidth(question, question->call->bytes > limit);
+  if (bandwidth) {
+    question->chunk *= 2; /* the circulant's longest message is half a piece */
+  }
+  return opening(sized(question, walk_slabs, plan_allreduce, bandwidth, question->widening));
 }
 
 static struct method rooted(const struct question *question, plan_fn *plan) {
@@ -165,6 +168,7 @@ struct method method_select(const struct layout *layout, const struct settings *
         .widening = 1};
     method = answer(&question);
   }
-  method.window = JOB_LIMIT;
+  /* Two ranks have no other work to overlap, and more data under way would only leave the cache. */
+  method.window = layout->size == 2 ? JOB_LIMIT / 2 : JOB_LIMIT;
   return method;
 }

@@ -123,8 +123,7 @@ TEST_CASE("large calls of 1,024 ranks move a host's bytes once") {
 
 TEST_CASE("pipelined calls of 1,024 ranks spread their bytes over hosts and their ranks") {
   constexpr size_t kChunk = 1024;
-  constexpr size_t kPieces = 16;
-  constexpr size_t kBytes = kPieces * kChunk;
+  constexpr size_t kBytes = 16 * kChunk;
   constexpr size_t kCount = kBytes / kElement;
   constexpr int kRoot = 421;
   const Layout layout = Layout(128, 8).shuffled(2);
@@ -133,7 +132,7 @@ TEST_CASE("pipelined calls of 1,024 ranks spread their bytes over hosts and thei
   Simulation simulation(layout, options);
 
   REQUIRE(simulation.check({{COLLECTIVE_ALLREDUCE, kCount}}) == "");
-  check_allreduce_bytes(simulation.host_traffic(), kCount, kPieces);
+  check_allreduce_bytes(simulation.host_traffic(), kCount, kBytes / (2 * kChunk));
   std::vector<size_t> by_rank(kRanks);
   for (const Fabric::Record &frame : simulation.outcome().frames) {
     by_rank[frame.from] += frame.bytes;
@@ -189,9 +188,9 @@ TEST_CASE("large blocks cross once, whether between hosts or between clusters") 
 
 TEST_CASE("with 1,024 ranks in clusters, a cluster's bytes leave it once") {
   const Layout layout = Layout(128, 8).in_clusters({64, 41, 23}).shuffled(5);
-  constexpr size_t kChunk = 4 * KIB;
-  constexpr size_t kCount = 9 * kChunk / kElement;
-  Simulation simulation(layout, lockstep(kChunk));
+  constexpr size_t kPiece = 4 * KIB;
+  constexpr size_t kCount = 9 * kPiece / kElement;
+  Simulation simulation(layout, lockstep(kPiece / 2));
 
   REQUIRE(simulation.check({{COLLECTIVE_ALLREDUCE, 2}}) == "");
   CHECK(simulation.outcome().rounds <= 2 * log2_up(64) + log2_up(3));
@@ -199,7 +198,7 @@ TEST_CASE("with 1,024 ranks in clusters, a cluster's bytes leave it once") {
 
   REQUIRE(simulation.check({{COLLECTIVE_ALLREDUCE, kCount, 0, {}, false, 100}}) == "");
   check_allreduce_bytes(simulation.cluster_traffic(), kCount, 9);
-  CHECK(most(simulation.host_traffic().sent) <= 2 * kCount * kElement + (log2_up(64) + 1) * kChunk);
+  CHECK(most(simulation.host_traffic().sent) <= 2 * kCount * kElement + (log2_up(64) + 1) * kPiece);
 
   REQUIRE(simulation.check({{COLLECTIVE_BROADCAST, kCount, 9}}) == "");
   const Traffic traffic = simulation.cluster_traffic();
