@@ -208,5 +208,5 @@ size_t rank_scratch(const struct ranks *ranks, int r) {
   must(layout_build(&rank->parts, &layout));
   const struct method method = method_select(&layout, ranks->setup.settings, &rank->call);
   layout_free(&layout);
-  return method.span * JOB_BUFFERS * (size_t)method.window;
+  return method.span;
 }

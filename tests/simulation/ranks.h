@@ -46,7 +46,7 @@ enum step rank_step(struct ranks *ranks, int rank, bool *moved);
 bool rank_sleeps(const struct ranks *ranks, int rank);
 /* Gives up a call that has failed or hangs; its buffers are not touched again. */
 void rank_cancel(struct ranks *ranks, int rank);
-/* The bytes of scratch that the rank's running call has asked for. */
+/* The size of the scratch buffers that the rank's running call has asked for. */
 size_t rank_scratch(const struct ranks *ranks, int rank);
 
 #ifdef __cplusplus

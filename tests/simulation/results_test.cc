@@ -112,6 +112,7 @@ TEST_CASE("every collective is right on any layout, by any algorithm, in chunks 
   const Layout layout = random_layout(random);
   Simulation simulation(layout, options);
   REQUIRE(simulation.check(every_kind(random, layout.size(), 6000)) == "");
+  REQUIRE(simulation.outcome().scratch <= 2 * options.chunk_size);
   REQUIRE(simulation.check(every_kind(random, layout.size(), 600)) == "");
 }
 
@@ -202,5 +203,5 @@ TEST_CASE("a count above 2^31 reaches the end of the buffer, in bounded scratch"
   CHECK(std::count(output.start(), output.start() + 2 * MIB, 3) == 2 * MIB);
   CHECK(std::count(output.tail(), output.tail() + MIB, 30) == MIB);
   CHECK(simulation.host_traffic().sent[1] == kBytes);
-  CHECK(simulation.scratch(0) <= 6 * MIB);
+  CHECK(simulation.outcome().scratch <= MIB);
 }

@@ -79,6 +79,9 @@ bool Simulation::advance(int rank, const std::vector<rank_call> &calls) {
   if (state == State::kIdle && completed < calls.size()) {
     rank_start(ranks_, rank, &calls[completed]);
     state = State::kRunning;
+    if (rank == 0) {
+      outcome_.scratch = std::max(outcome_.scratch, rank_scratch(ranks_, rank));
+    }
   }
   if (state != State::kRunning || (rank_sleeps(ranks_, rank) && fabric_.idle(members_[rank]))) {
     return false;

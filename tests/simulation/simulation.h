@@ -36,6 +36,7 @@ struct Traffic {
 struct Outcome {
   std::vector<size_t> completed;       // by rank: how many calls
   std::vector<failure> failures;       // in the order they happened
+  size_t scratch = 0;                  // the largest scratch buffer of any call
   int rounds = 0;                      // ticks; in lockstep, the longest chain of frames
   std::vector<Fabric::Record> frames;  // between ranks of the communicator
 };
@@ -57,7 +58,6 @@ class Simulation {
   const Outcome &outcome() const { return outcome_; }
   Traffic host_traffic() const { return traffic(layout_.hosts); }
   Traffic cluster_traffic() const { return traffic(layout_.clusters); }
-  size_t scratch(int rank) const { return rank_scratch(ranks_, rank); }
 
  private:
   enum class State { kIdle, kRunning, kStopped };
