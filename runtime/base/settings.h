@@ -73,6 +73,9 @@ struct settings {
     flocc_log_fn function;
     void *context;
   } log;
+  struct {
+    bool stats; /* for the preload library, which reads it from flocc_report_machine */
+  } mpi;
   int rule_count;
   struct rule rules[RULE_LIMIT];
 };

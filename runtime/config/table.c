@@ -46,7 +46,7 @@ static const struct setting table[] = {
     {NAMED(shm, huge_pages), FLAG, .initial = "true",
      .help = "Ask the kernel for huge pages in the arena."},
     {NAMED(shm, single_copy), FLAG, .initial = "true",
-     .help = "Read large buffers straight from a peer with process_vm_readv, where allowed."},
+     .help = "Let a rule with the direct algorithm read a peer's own memory (process_vm_readv)."},
 
     {NAMED(net, transport), CHOICE("auto", "verbs", "io_uring", "socket"), .initial = "auto",
      .shared = true, .help = "The link between hosts. auto takes the first of these that works."},
@@ -76,6 +76,10 @@ static const struct setting table[] = {
      .help = "A directory in which each rank writes a trace for Perfetto."},
     {NAMED(log, trace_size), SIZE(4 * KIB, 1024 * GIB), .initial = "256MiB",
      .help = "The size at which a rank's trace stops growing."},
+
+    {NAMED(mpi, stats), FLAG, .initial = "false",
+     .help = "With libflocc_mpi.so preloaded, print at MPI_Finalize how many calls flocc took and "
+             "passed on."},
 
     {RULES(allreduce, COLLECTIVE_ALLREDUCE)},
     {RULES(reduce, COLLECTIVE_REDUCE)},

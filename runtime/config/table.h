@@ -28,7 +28,7 @@ struct setting {
   bool shared; /* all ranks must agree */
 };
 
-enum { SETTING_COUNT = 36 };
+enum { SETTING_COUNT = 37 };
 /* SETTING_COUNT of them. */
 const struct setting *setting_table(void);
 

@@ -89,12 +89,20 @@ static void report_cgroup(const struct reader *reader, const struct settings *se
   }
 }
 
+static bool wants_single_copy(const struct settings *settings) {
+  bool direct = false;
+  for (int i = 0; i < settings->rule_count; i++) {
+    direct |= settings->rules[i].algorithm == ALGORITHM_DIRECT;
+  }
+  return direct && settings->shm.single_copy;
+}
+
 static void report_kernel_switches(const struct reader *reader, const struct settings *settings) {
   const struct kernel_text scope = kernel_text("", "/proc/sys/kernel/yama/ptrace_scope");
   if (scope.text[0]) {
     report_limit(reader, "kernel.yama.ptrace_scope", scope.text,
-                 settings->shm.single_copy && leading_integer(scope.text, 0) > 0,
-                 "without CAP_SYS_PTRACE, large messages are copied twice instead of once",
+                 wants_single_copy(settings) && leading_integer(scope.text, 0) > 0,
+                 "without CAP_SYS_PTRACE, the direct algorithm cannot read ordinary buffers",
                  "sysctl kernel.yama.ptrace_scope=0, or take buffers from flocc_alloc");
   }
   struct kernel_text modes = kernel_text("", "/sys/kernel/mm/transparent_hugepage/shmem_enabled");

@@ -1,5 +1,6 @@
 // Each setting of [runtime], [shm] and [rules] changes what a real job does. Those of [log] are in
-// tests/observe, of [net] in tests/net and tests/bootstrap, and of [verbs] in tests/vm.
+// tests/observe, of [net] in tests/net and tests/bootstrap, and of [verbs] in tests/vm. The MPI
+// preload's tests cover [mpi].
 #include <numaif.h>
 #include <sched.h>
 #include <sys/resource.h>
