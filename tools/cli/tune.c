@@ -29,7 +29,7 @@ static const char usage[] =
 
 enum { FRESH = LONG_ONLY };
 enum { FIRST_BYTES = 256, USUAL_MAX_BYTES = 16 << 20, STEP = 4, MAX_SIZES = 24 };
-static const double searching_share = 0.85;
+static const double searching_share = 0.7, confirming_share = 0.15, comparing_share = 0.15;
 
 struct request {
   int ranks;
@@ -167,9 +167,10 @@ int tune_command(int argc, char **argv) {
 
   struct records before = shared_config(&tuning, tuning.base);
   find_winners(&tuning, &before, request.seconds * searching_share);
+  confirm_winners(&tuning, request.seconds * confirming_share);
   if (writes) write_config(&tuning, request.output);
   struct records after = shared_config(&tuning, request.output);
-  compare_configs(&tuning, &before, &after, request.seconds * (1 - searching_share));
+  compare_configs(&tuning, &before, &after, request.seconds * comparing_share);
   if (writes) print_results(&tuning, request.output);
 
   records_free(&before);

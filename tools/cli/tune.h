@@ -65,6 +65,8 @@ void write_config(const struct tuning *tuning, const char *path);
 flocc_comm *open_with_rules(const struct tuning *tuning, const struct records *config);
 /* Fills in each point's winner and gain, trying the config's own methods too. */
 void find_winners(const struct tuning *tuning, const struct records *config, double seconds);
+/* Drops the winners that do not win again, on new communicators. */
+void confirm_winners(const struct tuning *tuning, double seconds);
 /* Fills in each point's times. */
 void compare_configs(const struct tuning *tuning, const struct records *before,
                      const struct records *after, double seconds);

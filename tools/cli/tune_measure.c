@@ -1,6 +1,7 @@
 /* Each method gets a communicator of its own, and they take turns on the same buffers, so that a
  * drift of the machine touches all alike. Every time is the same on all ranks, and so is every
  * decision. */
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +25,7 @@ struct candidate {
 
 struct contest {
   const struct tuning *tuning;
-  flocc_comm *twin; /* of tuning->comm: two communicators differ even with the same settings */
+  flocc_comm *defaults, *twin; /* two communicators differ even with the same settings */
   size_t count;
   struct candidate candidates[MAX_CANDIDATES];
 };
@@ -68,11 +69,12 @@ flocc_comm *open_with_rules(const struct tuning *tuning, const struct records *c
   return open_with(options);
 }
 
-static void enter(struct contest *contest, struct method method) {
+/* NULL if the contest is full. */
+static const struct candidate *enter(struct contest *contest, struct method method) {
   for (size_t i = 0; i < contest->count; i++) {
-    if (same_method(&contest->candidates[i].method, &method)) return;
+    if (same_method(&contest->candidates[i].method, &method)) return &contest->candidates[i];
   }
-  if (contest->count == MAX_CANDIDATES) return;
+  if (contest->count == MAX_CANDIDATES) return NULL;
   struct candidate *candidate = &contest->candidates[contest->count++];
   candidate->method = method;
   flocc_options *options = options_without_rules(contest->tuning);
@@ -82,6 +84,7 @@ static void enter(struct contest *contest, struct method method) {
         set_rules(options, collective, method_text(method).text) == FLOCC_OK;
   }
   candidate->comm = open_with(options);
+  return candidate;
 }
 
 static void enter_all(struct contest *contest, const struct records *config) {
@@ -134,25 +137,38 @@ static const struct candidate *favourite(const struct contest *contest, const st
   return &contest->candidates[best];
 }
 
-/* The favourite may owe its place to luck, so it is judged on fresh measurements. */
-static void decide(const struct contest *contest, struct point *point, double seconds) {
-  const struct tuning *tuning = contest->tuning;
-  const struct effort effort = {.seconds = seconds / (double)(HEATS * contest->count + 3 * BOUTS),
-                                .fresh = tuning->fresh};
-  struct trial trial = trial_at(tuning, point);
-  const struct candidate *challenger = favourite(contest, &trial, effort);
+static double challenge(const struct contest *contest, const struct candidate *challenger,
+                        const struct trial *trial, struct effort effort) {
   struct bouts bouts;
   for (int i = 0; i < BOUTS; i++) {
-    bouts.defaults[i] = time_on(tuning->comm, trial, effort);
-    bouts.challenger[i] = time_on(challenger->comm, trial, effort);
-    bouts.twin[i] = time_on(contest->twin, trial, effort);
+    bouts.defaults[i] = time_on(contest->defaults, *trial, effort);
+    bouts.challenger[i] = time_on(challenger->comm, *trial, effort);
+    bouts.twin[i] = time_on(contest->twin, *trial, effort);
   }
-  point->gain = proven_gain(&bouts);
-  if (point->gain > 1) {
-    point->winner = challenger->method;
-    trial.comm = challenger->comm;
-    trial_verify(&trial, 1);
-  }
+  return proven_gain(&bouts);
+}
+
+/* The favourite may owe its place to luck, so it is judged on fresh measurements. */
+static void search(const struct contest *contest, struct point *point, double seconds) {
+  const struct effort effort = {.seconds = seconds / (double)(HEATS * contest->count + 3 * BOUTS),
+                                .fresh = contest->tuning->fresh};
+  struct trial trial = trial_at(contest->tuning, point);
+  const struct candidate *challenger = favourite(contest, &trial, effort);
+  point->gain = challenge(contest, challenger, &trial, effort);
+  if (point->gain > 1) point->winner = challenger->method;
+  trial_destroy(&trial);
+}
+
+/* A win may be due to where a communicator's pages lie, or to the moment, so it has to recur. */
+static void confirm(struct contest *contest, struct point *point, double seconds) {
+  const struct effort effort = {.seconds = seconds / (3 * BOUTS), .fresh = contest->tuning->fresh};
+  const struct candidate *challenger = enter(contest, point->winner);
+  assert(challenger); /* the winners all fitted the first contest */
+  struct trial trial = trial_at(contest->tuning, point);
+  point->gain = fmin(point->gain, challenge(contest, challenger, &trial, effort));
+  if (point->gain <= 1) point->winner = (struct method){0};
+  trial.comm = challenger->comm;
+  trial_verify(&trial, 1);
   trial_destroy(&trial);
 }
 
@@ -165,29 +181,53 @@ static void show_progress(const struct tuning *tuning, const char *stage, size_t
   if (!terminal && !last && next->min_bytes) return;
   const int width = (int)strlen(full);
   const int percent = last ? 100 : (int)(100 * done / tuning->point_count);
-  fprintf(stderr, "%-9s [%-*.*s] %3d%% %-14s%c", stage, width, width * percent / 100, full, percent,
-          last ? "" : shape_of(next->collective)->name, terminal && !last ? '\r' : '\n');
+  fprintf(stderr, "%-10s [%-*.*s] %3d%% %-14s%c", stage, width, width * percent / 100, full,
+          percent, last ? "" : shape_of(next->collective)->name, terminal && !last ? '\r' : '\n');
 }
 
-/* An equal share of the time that is left, by rank 0's clock. */
-static double begin_point(const struct tuning *tuning, const char *stage, size_t index,
-                          double deadline) {
-  show_progress(tuning, stage, index);
-  double seconds = fmax(deadline - seconds_now(), 0) / (double)(tuning->point_count - index);
+/* One of `shares` equal parts of the time that is left, by rank 0's clock. */
+static double time_share(const struct tuning *tuning, double deadline, size_t shares) {
+  double seconds = fmax(deadline - seconds_now(), 0) / (double)shares;
   check(flocc_broadcast(&seconds, 1, FLOCC_F64, 0, tuning->comm));
   return seconds;
 }
 
+static struct contest open_contest(const struct tuning *tuning) {
+  struct contest contest = {.tuning = tuning, .defaults = open_with_rules(tuning, NULL)};
+  contest.twin = open_with_rules(tuning, NULL);
+  return contest;
+}
+
+static void close_contest(const struct contest *contest) {
+  for (size_t i = 0; i < contest->count; i++) check(flocc_destroy(contest->candidates[i].comm));
+  check(flocc_destroy(contest->defaults));
+  check(flocc_destroy(contest->twin));
+}
+
 void find_winners(const struct tuning *tuning, const struct records *config, double seconds) {
   const double deadline = seconds_now() + seconds;
-  struct contest contest = {.tuning = tuning, .twin = open_with_rules(tuning, NULL)};
+  struct contest contest = open_contest(tuning);
   enter_all(&contest, config);
   for (size_t i = 0; i < tuning->point_count; i++) {
-    decide(&contest, &tuning->points[i], begin_point(tuning, "searching", i, deadline));
+    show_progress(tuning, "searching", i);
+    search(&contest, &tuning->points[i], time_share(tuning, deadline, tuning->point_count - i));
   }
   show_progress(tuning, "searching", tuning->point_count);
-  for (size_t i = 0; i < contest.count; i++) check(flocc_destroy(contest.candidates[i].comm));
-  check(flocc_destroy(contest.twin));
+  close_contest(&contest);
+}
+
+void confirm_winners(const struct tuning *tuning, double seconds) {
+  const double deadline = seconds_now() + seconds;
+  size_t left = 0;
+  for (size_t i = 0; i < tuning->point_count; i++) left += tuning->points[i].gain > 1;
+  struct contest contest = open_contest(tuning);
+  for (size_t i = 0; i < tuning->point_count; i++) {
+    struct point *point = &tuning->points[i];
+    show_progress(tuning, "confirming", i);
+    if (point->gain > 1) confirm(&contest, point, time_share(tuning, deadline, left--));
+  }
+  show_progress(tuning, "confirming", tuning->point_count);
+  close_contest(&contest);
 }
 
 void compare_configs(const struct tuning *tuning, const struct records *before,
@@ -196,8 +236,9 @@ void compare_configs(const struct tuning *tuning, const struct records *before,
   flocc_comm *old_comm = open_with_rules(tuning, before);
   flocc_comm *new_comm = open_with_rules(tuning, after);
   for (size_t i = 0; i < tuning->point_count; i++) {
+    show_progress(tuning, "comparing", i);
     const struct effort effort = {
-        .seconds = begin_point(tuning, "comparing", i, deadline) / (2 * COMPARISONS),
+        .seconds = time_share(tuning, deadline, tuning->point_count - i) / (2 * COMPARISONS),
         .fresh = tuning->fresh};
     struct trial trial = trial_at(tuning, &tuning->points[i]);
     double old_times[COMPARISONS], new_times[COMPARISONS];
