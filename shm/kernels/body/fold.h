@@ -66,17 +66,42 @@ INLINE bool has_pair_loop(struct recipe recipe) {
   return is_common(recipe) && recipe.from->shrink < 4 && recipe.to->shrink < 4;
 }
 
+/* Conversions fill the CPU's window after a few loads, too few to hide a read from another core's
+ * cache. So their sources are fetched ahead, by about this much in all. */
+enum { FETCH_BYTES = 4096 };
+
+/* Starts on each source's first bytes, and returns how far ahead to keep. */
+static size_t begin_fetching(const void *const *sources, int n, size_t begin, size_t end) {
+  const size_t ahead = size_max(FETCH_BYTES >> (31 - __builtin_clz((unsigned)n)), 2 * CACHE_LINE);
+  for (size_t in = begin; in < size_min(begin + ahead, end); in += CACHE_LINE) {
+    for (int s = 0; s < n; s++) __builtin_prefetch((const char *)sources[s] + in);
+  }
+  return ahead;
+}
+
+INLINE const char *block_at(struct recipe recipe, const char *source, size_t in, size_t fetch_at) {
+  const size_t bytes = BLOCK_BYTES / recipe.from->shrink;
+  for (size_t line = 0; recipe.from->shrink > 1 && line < bytes; line += CACHE_LINE) {
+    __builtin_prefetch(source + fetch_at + line);
+  }
+  return source + in;
+}
+
 /* The positions are whole blocks apart. */
 INLINE void fold_blocks(struct recipe recipe, struct operands on, size_t begin, size_t end,
                         bool stream, bool pair) {
   const char *first = on.sources[0], *second = on.sources[pair];
-  const size_t from = recipe.from->shrink, to = recipe.to->shrink;
-  for (size_t in = begin / from; in < end / from; in += BLOCK_BYTES / from) {
+  const size_t from = recipe.from->shrink, to = recipe.to->shrink, step = BLOCK_BYTES / from;
+  const size_t ahead = from > 1 ? begin_fetching(on.sources, on.n, begin / from, end / from) : 0;
+  for (size_t in = begin / from; in < end / from; in += step) {
+    /* Not past the end: a peer may be writing there. */
+    const size_t fetch_at = size_min(in + ahead, end / from - step);
+    const char *block = block_at(recipe, first, in, fetch_at);
     vec lanes[BLOCK_VECTORS];
-    EACH_VECTOR(i, BLOCK_VECTORS) lanes[i] = read_in_block(recipe, first + in, i);
-    if (pair) add_block(recipe, lanes, second + in);
+    EACH_VECTOR(i, BLOCK_VECTORS) lanes[i] = read_in_block(recipe, block, i);
+    if (pair) add_block(recipe, lanes, block_at(recipe, second, in, fetch_at));
     for (int s = 1; !pair && s < on.n; s++) {
-      const char *block = (const char *)on.sources[s] + in;
+      block = block_at(recipe, on.sources[s], in, fetch_at);
       __asm__("" : "+r"(block)); /* or GCC keeps an offset for each vector, on the stack */
       add_block(recipe, lanes, block);
     }
