@@ -10,6 +10,7 @@ c_library(
     name = "lone_messenger",
     testonly = True,
     srcs = ["lone_messenger.c"],
+    hdrs = ["lone_messenger.h"],
     deps = [
         "//runtime/base",
         "//runtime/message",
@@ -42,5 +43,26 @@ catch_test(
     deps = [
         "//runtime:flocc",
         "//tests/support:job",
+    ],
+)
+
+c_library(
+    name = "shm_mesh",
+    testonly = True,
+    srcs = ["shm_mesh.c"],
+    hdrs = ["shm_mesh.h"],
+    deps = [
+        "//runtime/base",
+        "//shm",
+        "//shm/link",
+    ],
+)
+
+catch_test(
+    name = "shm_link_test",
+    srcs = ["shm_subject.cc"],
+    deps = [
+        ":shm_mesh",
+        "//tests/link:suite",
     ],
 )

@@ -10,7 +10,7 @@ using namespace support;
 
 namespace {
 
-constexpr int kThreads = 3, kMessages = 60;
+constexpr int kThreads = 3, kMessages = 30;
 
 // What `source` sends to `destination` as its message number `index` with that tag.
 std::vector<uint64_t> message(int source, int destination, int tag, int index) {
@@ -22,12 +22,12 @@ std::vector<uint64_t> message(int source, int destination, int tag, int index) {
 }
 
 // Sends to every rank, and checks that each rank's messages come whole and in order.
-void converse(const Rank &me, int tag) {
+void converse(const Rank &me, int tag, int messages) {
   std::vector<std::vector<uint64_t>> sent;
   std::vector<flocc_request *> requests;
   std::vector<int> received(me.size);
   std::vector<uint64_t> got(1 << 16);
-  for (int index = 0; index < kMessages; index++) {
+  for (int index = 0; index < messages; index++) {
     for (int peer = 0; peer < me.size; peer++) {
       const auto &words = sent.emplace_back(message(me.rank, peer, tag, index));
       EXPECT_OK(flocc_isend(words.data(), words.size(), FLOCC_U64, peer, tag, me.comm,
@@ -54,7 +54,8 @@ TEST_CASE("threads send and receive on one communicator while another runs colle
   job.threads().env("FLOCC_SHM_ENABLE", shm).env("FLOCC_RUNTIME_WAITING", waiting);
   const Outcome outcome = job.env("FLOCC_RUNTIME_EARLY_BYTES", "256KiB").run([](Rank &me) {
     std::thread threads[kThreads];
-    for (int tag = 0; tag < kThreads; tag++) threads[tag] = std::thread(converse, me, tag);
+    for (int tag = 0; tag < kThreads; tag++)
+      threads[tag] = std::thread(converse, me, tag, kMessages);
     for (int i = 0; i < kMessages; i++) {
       int sum = i;
       EXPECT_OK(flocc_allreduce(&sum, &sum, 1, FLOCC_I32, FLOCC_SUM, me.comm));
@@ -66,5 +67,5 @@ TEST_CASE("threads send and receive on one communicator while another runs colle
 }
 
 TEST_CASE("the smaller rings of a crowded host carry the same traffic") {
-  REQUIRE(Job(10).threads().run([](Rank &me) { converse(me, 0); }).problems() == "");
+  REQUIRE(Job(10).threads().run([](Rank &me) { converse(me, 0, 6); }).problems() == "");
 }

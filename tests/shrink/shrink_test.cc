@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <catch2/catch.hpp>
+#include <fstream>
 #include <random>
 
 #include "tests/support/command.h"
@@ -58,6 +59,12 @@ void meet(std::atomic<int> &count, int size) {
   EXPECT(eventually([&] { return count >= size; }));
 }
 
+bool is_stopped(pid_t pid) {
+  std::string line;
+  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), line);
+  return line.find(") T ") != std::string::npos;
+}
+
 }  // namespace
 
 TEST_CASE("survivors go on without rank 0, and then without another") {
@@ -109,7 +116,7 @@ TEST_CASE("a stopped rank that only one excludes is left out, and learns so when
       raise(SIGSTOP);
       return expect_exclusion(me);
     }
-    EXPECT(eventually([&] { return *ready > me.size; }));
+    EXPECT(eventually([&] { return *ready > me.size; }));  // until rank 1 has stopped
     const std::vector<char> data(200 << 10);
     flocc_request *requests[4] = {};
     for (flocc_request *&request : requests) {
@@ -118,11 +125,10 @@ TEST_CASE("a stopped rank that only one excludes is left out, and learns so when
     expect_survivors(me, me.rank == 2 ? Ranks{1} : Ranks{}, {0, 2});
     flocc_waitall(requests, 4, nullptr);
   });
-  REQUIRE(eventually([&] { return *ready == 3; }));
-  job.kill(1, SIGSTOP);
+  REQUIRE(eventually([&] { return is_stopped(job.pid(1)); }));
   ++*ready;
   CHECK(eventually([&] { return job.ended(0) && job.ended(2); }));
-  CHECK(eventually([&] { return job.kill(1, SIGCONT), job.ended(1); }));
+  job.kill(1, SIGCONT);  // only once: it would cancel the stop that a leak check waits for
   REQUIRE(job.wait().problems() == "");
 }
 
