@@ -123,7 +123,10 @@ static const struct candidate *favourite(const struct contest *contest, const st
   double times[MAX_CANDIDATES] = {0};
   size_t best = 0;
   for (size_t i = 0; i < contest->count; i++) {
-    if (!contest->candidates[i].serves[trial->workload.collective]) times[i] = INFINITY;
+    const struct candidate *candidate = &contest->candidates[i];
+    /* A chunk size far above the buffer's could only win by luck. */
+    const bool matters = candidate->method.chunk_size <= 2 * trial->workload.bytes;
+    if (!matters || !candidate->serves[trial->workload.collective]) times[i] = INFINITY;
   }
   for (int heat = 0; heat < HEATS; heat++) {
     const double cut = heat ? 2 * times[best] : 0;
