@@ -1,6 +1,6 @@
 load("//tools/bazel:flocc.bzl", "catch_test", "test_library")
 
-# These tests run only in the virtual machine; see tests/vm/suite.
+# These tests run only in the virtual machine; see .ci/steps/60-vm.
 IN_GUEST = ["manual"]
 
 test_library(
@@ -10,14 +10,32 @@ test_library(
 )
 
 catch_test(
-    name = "queue_pair_test",
+    name = "link_test",
     srcs = [
         "ends.h",
+        "link_subjects.cc",
         "queue_pair_test.cc",
     ],
     tags = IN_GUEST,
     deps = [
         ":guest",
+        "//tests/link:suite",
         "//verbs",
+    ],
+)
+
+catch_test(
+    name = "job_test",
+    srcs = [
+        "numa_test.cc",
+        "ranks.h",
+        "rdma_test.cc",
+    ],
+    linkopts = ["-lnuma"],
+    tags = IN_GUEST,
+    deps = [
+        ":guest",
+        "//runtime:flocc",
+        "//tests/conformance",
     ],
 )
