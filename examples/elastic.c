@@ -9,7 +9,6 @@
 
 struct worker {
   flocc_comm *comm;
-  const char *path;
   long fatal_step; /* -1: none */
   long step;       /* the next to take */
   struct model model;
@@ -35,10 +34,10 @@ static flocc_status resynchronise(struct worker *worker) {
 }
 
 /* Shares the text among the present workers, and trains to the end or to the next failure. */
-static flocc_status train(struct worker *worker) {
+static flocc_status train(struct worker *worker, const char *path) {
   struct model *model = &worker->model;
   const int rank = flocc_rank(worker->comm), size = flocc_size(worker->comm);
-  const long pairs = count_share(model, worker->path, rank, size);
+  const long pairs = count_share(model, path, rank, size);
   flocc_status status = resynchronise(worker);
   if (status != FLOCC_OK) return status;
   if (rank == 0) printf("%d of the workers go on from step %ld\n", size, worker->step);
@@ -82,7 +81,6 @@ int main(int argc, char **argv) {
   setvbuf(stdout, NULL, _IOLBF, 0); /* a killed worker flushes nothing */
   static struct worker worker = {.fatal_step = -1};
   check(flocc_init(NULL, &worker.comm));
-  worker.path = argv[1];
   for (int i = 2; i < argc; i++) {
     const long step = parse_step(argv[i]);
     if (i - 2 == flocc_rank(worker.comm)) worker.fatal_step = step;
@@ -90,7 +88,7 @@ int main(int argc, char **argv) {
 
   /* FLOCC_ERR_ABORTED means that another survivor has begun to shrink. */
   flocc_status status;
-  while ((status = train(&worker)) == FLOCC_ERR_PEER_LOST || status == FLOCC_ERR_ABORTED) {
+  while ((status = train(&worker, argv[1])) == FLOCC_ERR_PEER_LOST || status == FLOCC_ERR_ABORTED) {
     replace_communicator(&worker);
   }
   check(status);

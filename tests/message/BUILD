@@ -1,5 +1,5 @@
-load("//tools/bazel:flocc.bzl", "c_library", "catch_test")
 load("//tests/net:fuzzer.bzl", "fuzzer")
+load("//tools/bazel:flocc.bzl", "c_library", "catch_test")
 
 fuzzer(
     name = "frame_fuzzer",
