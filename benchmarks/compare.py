@@ -1,0 +1,160 @@
+"""Times flocc, the MPI libraries and a bare loop in turns. benchmarks/compare sets it up."""
+
+import argparse
+import importlib
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean
+
+ROOT = Path(__file__).resolve().parent.parent
+SIZES = (8, 256, 4 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20)
+BARE = "bare loop"
+
+Times = dict[str, list[float]]
+
+
+@dataclass(frozen=True)
+class Case:
+    collective: str = "allreduce"
+    mode: str = "fresh"
+    sizes: tuple[int, ...] = SIZES
+    ranks: int = 2
+    tcp: bool = False
+    most_calls: int = 2000
+
+
+CASES = {
+    "allreduce": Case(),
+    "in-place": Case(mode="in-place"),
+    "arena": Case(mode="arena"),
+    "unchanged": Case(mode="unchanged"),
+    "reduce_scatter": Case("reduce_scatter"),
+    "allgather": Case("allgather"),
+    "alltoall": Case("alltoall"),
+    "broadcast": Case("broadcast"),
+    "barrier": Case("barrier", sizes=(8,)),
+    "tcp": Case(tcp=True, most_calls=200),
+    "odd-sizes": Case(sizes=(24, 1000, 9000, 100_008, 3_000_008)),
+    "3-ranks": Case(sizes=(24, 64 << 10, 1 << 20), ranks=3, most_calls=16),
+    "8-ranks": Case(sizes=(32, 64 << 10, 1 << 20), ranks=8, most_calls=16),
+}
+
+
+def build(prefix: Path, peers: Path) -> None:
+    """Compiles timer.c for each library. Intel MPI has MPICH's ABI and ships no header."""
+    for name, source, headers, home, libraries in (
+        ("flocc", "flocc", prefix, prefix, ["-lflocc"]),
+        ("bare", "nothing", prefix, prefix, []),
+        ("openmpi", "mpi", peers / "openmpi-ucx", peers / "openmpi-ucx", ["-lmpi"]),
+        ("mpich", "mpi", peers / "mpich", peers / "mpich", ["-lmpi"]),
+        ("impi", "mpi", peers / "mpich", peers / "impi", ["-lmpi"]),
+    ):
+        sources = [f"{ROOT}/benchmarks/{file}.c" for file in ("timer", f"with_{source}")]
+        flags = ["-O3", "-march=native", "-fno-strict-aliasing", "-D_GNU_SOURCE", f"-I{ROOT}"]
+        paths = [f"-I{headers}/include", f"-L{home}/lib", f"-Wl,-rpath,{home}/lib"]
+        command = ["gcc", *flags, *sources, *paths, *libraries, "-o", f"{prefix}/timer-{name}"]
+        subprocess.run(command, check=True)
+
+
+def launchers(case: Case, prefix: Path, peers: Path) -> dict[str, list[str]]:
+    ranks = ["-n", str(case.ranks)]
+    fits = case.ranks <= len(os.sched_getaffinity(0))
+    flocc = [f"{prefix}/bin/flocc", "run", *ranks, f"{prefix}/timer-flocc"]
+
+    def open_mpi(**parameters: str) -> list[str]:
+        settings = [f"OMPI_MCA_{key}={value}" for key, value in parameters.items()]
+        launch = [f"{peers}/openmpi-ucx/bin/mpirun", "--allow-run-as-root", "--oversubscribe"]
+        binding = ["--bind-to", "core" if fits else "none"]
+        return [*settings, *launch, *binding, *ranks, f"{prefix}/timer-openmpi"]
+
+    if case.tcp:
+        return {
+            "flocc": ["FLOCC_SHM_ENABLE=false", "FLOCC_NET_TRANSPORT=io_uring", *flocc],
+            "Open MPI": open_mpi(pml="ob1", btl="self,tcp", btl_tcp_if_include="lo"),
+        }
+    local = ["-hosts", "127.0.0.1", "-launcher", "fork", *ranks]
+    intel = [f"I_MPI_ROOT={peers}/impi", f"PATH={peers}/impi/bin:{os.environ['PATH']}"]
+    found = {
+        "flocc": flocc,
+        "Intel MPI": [*intel, "I_MPI_FABRICS=shm", "mpiexec.hydra", *local, f"{prefix}/timer-impi"],
+        "Open MPI": open_mpi(pml="ob1", btl="self,sm"),
+    }
+    if fits:  # these never yield, and take milliseconds a call without a core each
+        ucx = open_mpi(pml="ucx", btl="self", pml_ucx_tls="any", pml_ucx_devices="any")
+        mpich = [f"{peers}/mpich/bin/mpiexec", "-bind-to", "core", *local, f"{prefix}/timer-mpich"]
+        found["Open MPI, UCX"] = ["UCX_TLS=self,sm", *ucx]
+        found["MPICH"] = ["UCX_TLS=self,sm", *mpich]
+    if case.ranks == 2:
+        found[BARE] = [f"{prefix}/timer-bare"]
+    return found
+
+
+def measure(case: Case, commands: dict[str, list[str]], rounds: int) -> Times:
+    """Each library's best time at each size."""
+    arguments = [case.collective, case.mode, *map(str, (case.most_calls, *case.sizes))]
+    best = {name: [float("inf")] * len(case.sizes) for name in commands}
+    for _ in range(rounds):
+        for name, command in commands.items():
+            output = subprocess.check_output(["env", *command, *arguments], text=True, timeout=600)
+            rows = [row.split() for row in output.splitlines() if row.startswith("microseconds")]
+            best[name] = [min(a, float(b[1])) for a, b in zip(best[name], rows, strict=True)]
+    return best
+
+
+def size_label(size: int) -> str:
+    for shift, unit in ((20, "MiB"), (10, "KiB")):
+        if size % (1 << shift) == 0:
+            return f"{size >> shift} {unit}"
+    return f"{size} B"
+
+
+def print_table(name: str, case: Case, times: Times) -> None:
+    peers = [row for library, row in times.items() if library not in ("flocc", BARE)]
+    ratios = [min(theirs) / ours for ours, *theirs in zip(times["flocc"], *peers, strict=True)]
+    rows = [[f"{name}, µs", *map(size_label, case.sizes)], ["---"] * (len(case.sizes) + 1)]
+    for library, row in times.items():
+        rows.append([library, *(f"{time:.3g}" if time < 100 else f"{time:.0f}" for time in row)])
+    rows.append([f"speed-up, mean {geometric_mean(ratios):.2f}", *(f"{r:.2f}" for r in ratios)])
+    print("".join(f"| {' | '.join(row)} |\n" for row in rows), flush=True)
+
+
+def draw_chart(path: Path, name: str, case: Case, times: Times) -> None:
+    pyplot = importlib.import_module("matplotlib.pyplot")  # slow, and only needed here
+    pyplot.rcParams["svg.fonttype"] = "none"
+    figure, axes = pyplot.subplots(figsize=(7.5, 4), layout="constrained")
+    for library, row in times.items():
+        relative = [time / bare for time, bare in zip(row, times[BARE], strict=True)]
+        style = {"flocc": "o-", BARE: "k--"}.get(library, ".-")
+        axes.plot([size_label(size) for size in case.sizes], relative, style, label=library)
+    axes.set(yscale="log", ylabel="time over the bare loop's", title=f"{name}: lower is faster")
+    axes.set_yticks([1, 2, 4, 8], ["1x", "2x", "4x", "8x"])
+    axes.minorticks_off()
+    figure.legend(loc="outside right center")
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benchmarks/compare", description=__doc__)
+    parser.add_argument("prefix", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("peers", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--chart", type=Path, help="draw the allreduce case into this SVG file")
+    args = parser.parse_intermixed_args()
+    if unknown := set(args.cases) - set(CASES):
+        parser.error(f"unknown case {unknown.pop()}; the cases are {', '.join(CASES)}")
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    build(args.prefix, args.peers)
+    for name in args.cases or CASES:
+        case = CASES[name]
+        times = measure(case, launchers(case, args.prefix, args.peers), args.rounds)
+        print_table(name, case, times)
+        if args.chart and name == "allreduce":
+            draw_chart(args.chart, name, case, times)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+/* About what the hardware allows: two pinned processes that trade shared boxes, with no checks, no
+ * deadline and no way to sleep. */
+#include <sched.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "benchmarks/library.h"
+
+enum { TINY = 8, WHOLE = 2048, CHUNK = 32768 }; /* in elements */
+
+struct box {
+  alignas(128) _Atomic size_t flag;
+  float tiny[TINY];
+  alignas(128) float data[CHUNK];
+};
+
+static struct box *boxes;
+static size_t me, trades;
+
+static float *outbox(size_t count) {
+  struct box *box = &boxes[(me + trades) % 2];
+  return count <= TINY ? box->tiny : box->data;
+}
+
+/* Hands over the outbox, and returns the other process's, which is now this one's. */
+static float *trade(size_t count) {
+  atomic_store_explicit(&boxes[(me + trades) % 2].flag, trades + 1, memory_order_release);
+  trades++;
+  while (atomic_load_explicit(&boxes[(me + trades) % 2].flag, memory_order_acquire) != trades) {
+    __builtin_ia32_pause();
+    __builtin_ia32_pause();
+  }
+  return outbox(count);
+}
+
+static float *trade_copy(const float *from, size_t count) {
+  memcpy(outbox(count), from, count * sizeof *from);
+  return trade(count);
+}
+
+static void add(float *sum, const float *a, const float *b, size_t count) {
+  for (size_t i = 0; i < count; i++) sum[i] = a[i] + b[i];
+}
+
+static void add_twice(float *sum, const float *own, float *box, size_t count) {
+  for (size_t i = 0; i < count; i++) sum[i] = box[i] += own[i];
+}
+
+static void move_chunk(const struct call *call, size_t at, size_t count) {
+  const size_t mine = me * call->block + at;
+  const size_t theirs = (1 - me) * call->block + at;
+  const size_t bytes = count * sizeof(float);
+  const bool gathers = call->collective == ALLGATHER;
+  float *got = trade_copy(call->send + (gathers ? at : theirs), count);
+  if (call->collective == REDUCE_SCATTER) {
+    add(call->recv + at, call->send + mine, got, count);
+    return;
+  }
+  if (call->collective == ALLREDUCE) {
+    add_twice(call->recv + mine, call->send + mine, got, count);
+    got = trade(count);
+  } else {
+    memcpy(call->recv + mine, call->send + (gathers ? at : mine), bytes);
+  }
+  memcpy(call->recv + theirs, got, bytes);
+}
+
+void library_call(const struct call *call) {
+  const size_t total = 2 * call->block;
+  if (call->collective == BARRIER) {
+    trade(0);
+    return;
+  }
+  if (call->collective == ALLREDUCE && total <= WHOLE) {
+    add(call->recv, call->send, trade_copy(call->send, total), total);
+    return;
+  }
+  const size_t end = call->collective == BROADCAST ? total : call->block;
+  for (size_t at = 0; at < end; at += CHUNK) {
+    const size_t count = end - at < CHUNK ? end - at : CHUNK;
+    if (call->collective != BROADCAST) {
+      move_chunk(call, at, count);
+    } else if ((size_t)call->root == me) {
+      trade_copy(call->send + at, count);
+    } else {
+      memcpy(call->recv + at, trade(count), count * sizeof(float));
+    }
+  }
+}
+
+void library_open(int *rank, int *size) {
+  boxes = mmap(NULL, 2 * sizeof *boxes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  me = fork() == 0;
+  cpu_set_t cpus;
+  sched_getaffinity(0, sizeof cpus, &cpus);
+  for (size_t cpu = 0, seen = 0; cpu < CPU_SETSIZE; cpu++) {
+    if (CPU_ISSET(cpu, &cpus) && seen++ != me) CPU_CLR(cpu, &cpus);
+  }
+  sched_setaffinity(0, sizeof cpus, &cpus);
+  *rank = (int)me;
+  *size = 2;
+}
+
+float *library_allocate(size_t bytes, bool special) {
+  (void)special;
+  return aligned_alloc(4096, bytes);
+}
+
+void library_close(void) { wait(NULL); }
