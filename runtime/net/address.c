@@ -48,7 +48,7 @@ static struct sockaddr_storage narrow(struct in6_addr wide) {
   return address.any;
 }
 
-static uint8_t prefix_of(const struct sockaddr *mask) {
+static uint32_t prefix_of(const struct sockaddr *mask) {
   const union address view = copy_of(mask);
   const struct in6_addr bits = widen(view);
   const int first = view.any.ss_family == AF_INET ? V4_OFFSET : 0;
@@ -56,7 +56,7 @@ static uint8_t prefix_of(const struct sockaddr *mask) {
   for (int i = first; i < ADDRESS_BITS / 8; i++) {
     prefix += __builtin_popcount(bits.s6_addr[i]);
   }
-  return (uint8_t)prefix;
+  return (uint32_t)prefix;
 }
 
 static bool is_link_local(union address address) {
@@ -83,7 +83,7 @@ flocc_status address_list(struct candidates *mine) {
     }
   }
   freeifaddrs(interfaces);
-  qsort(mine->list, mine->count, sizeof *mine->list, compare_candidates);
+  qsort(mine->list, (size_t)mine->count, sizeof *mine->list, compare_candidates);
   return FLOCC_OK;
 }
 
@@ -148,7 +148,7 @@ static flocc_status find_setting(const char *interface, const struct sockaddr_st
 }
 
 static bool in_subnet(const struct candidate *subnet, const struct in6_addr *address) {
-  int bit = 0;
+  uint32_t bit = 0;
   while (bit < subnet->prefix &&
          !((subnet->address.s6_addr[bit / 8] ^ address->s6_addr[bit / 8]) & (0x80 >> bit % 8))) {
     bit++;
@@ -164,6 +164,14 @@ static int find_candidate(const struct candidates *candidates, struct in6_addr a
     }
   }
   return -1;
+}
+
+static bool same_candidates(const struct candidates *mine, const struct candidates *theirs) {
+  bool same = mine->count == theirs->count;
+  for (int i = 0; same && i < mine->count; i++) {
+    same = IN6_ARE_ADDR_EQUAL(&mine->list[i].address, &theirs->list[i].address);
+  }
+  return same;
 }
 
 /* Which of this rank's addresses the kernel would send from, or -1. Connecting a datagram socket
@@ -235,7 +243,7 @@ flocc_status address_choose(const char *interface, const struct sockaddr_storage
   struct reach reaches[CANDIDATE_LIMIT] = {{0}};
   int elsewhere = -1;
   for (int other = 0; other < size; other++) {
-    if (memcmp(&all[other], &all[rank], sizeof *all) != 0) {
+    if (!same_candidates(&all[rank], &all[other])) {
       elsewhere = other;
       add_reach(&all[rank], &all[other], reaches);
     }

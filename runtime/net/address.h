@@ -9,13 +9,13 @@ enum { CANDIDATE_LIMIT = 16 };
 /* An IPv4 address is kept in its IPv6 form, with a prefix to match. */
 struct candidate {
   struct in6_addr address;
-  uint8_t prefix;
+  uint32_t prefix;
 };
 
 /* The addresses of a network namespace that others might reach, in order. Ranks with equal lists
  * share a namespace, or else could not tell each other from themselves. */
 struct candidates {
-  uint8_t count;
+  int32_t count;
   struct candidate list[CANDIDATE_LIMIT];
 };
 

@@ -1,9 +1,10 @@
 // The service thread, on loopback: notes, goodbyes, deaths, silence and strangers.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -298,6 +299,60 @@ TEST_CASE("[net] zero_copy asks the kernel for it, and changes no result") {
     EXPECT(values == std::vector<int>(1 << 20, 3));
     if (me.rank == 0) EXPECT(sockets_with(SOL_SOCKET, SO_ZEROCOPY).size() == zero_copy);
     EXPECT_OK(flocc_barrier(me.comm));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("[net] chunk_size sets the size of the frames") {
+  const size_t chunk = GENERATE(KIB, 256 * KIB);
+  Job job(2);
+  job.env("FLOCC_SHM_ENABLE", "false").env("FLOCC_NET_CHUNK_SIZE", std::to_string(chunk));
+  const Outcome outcome = job.run([&](Rank &me) {
+    std::vector<char> bytes(MIB);
+    EXPECT_OK(flocc_broadcast(bytes.data(), MIB, FLOCC_U8, 0, me.comm));
+    size_t received = 0;
+    for (const int fd : sockets_with(IPPROTO_TCP, TCP_NODELAY)) {
+      tcp_info info{};
+      socklen_t length = sizeof info;
+      EXPECT(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0);
+      received += info.tcpi_bytes_received;
+    }
+    const size_t framed = MIB + MIB / chunk * sizeof(frame);
+    EXPECT(me.rank == 0 || (framed <= received && received < framed + 8 * KIB));
+    EXPECT_OK(flocc_barrier(me.comm));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("data goes through the ring only with io_uring, whose later refusal is an error") {
+  if (!net_test::has_io_uring()) return;
+  const bool ring = GENERATE(false, true);
+  Job job(2);
+  job.env("FLOCC_SHM_ENABLE", "false").env("FLOCC_NET_TRANSPORT", ring ? "io_uring" : "socket");
+  const Outcome outcome = job.run([&](Rank &me) {
+    expect_sum(me);
+    if (me.rank == 1) refuse_system_call(SYS_io_uring_enter);
+    flocc_status status = FLOCC_OK;
+    for (int i = 0; i < 3 && status == FLOCC_OK; i++) status = flocc_barrier(me.comm);
+    EXPECT_STATUS(status, ring ? FLOCC_ERR_PEER_LOST : FLOCC_OK);
+    EXPECT(!ring || me.rank == 0 || contains(flocc_last_error(), "from 127.0.0.1 to 127.0.0.1"));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a rank that has no descriptor for a connection names the limit") {
+  const Gate gate;
+  const Outcome outcome = Job(2).env("FLOCC_SHM_ENABLE", "false").run([&](Rank &me) {
+    if (me.rank == 0) {
+      rlimit limit{};
+      EXPECT(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+      const rlimit none{0, limit.rlim_max};
+      EXPECT(setrlimit(RLIMIT_NOFILE, &none) == 0);
+      const flocc_status status = flocc_barrier(me.comm);
+      EXPECT(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+      EXPECT_ERROR(status, FLOCC_ERR_SYSTEM, "RLIMIT_NOFILE");
+    }
+    gate.pass(me.size);
   });
   REQUIRE(outcome.problems() == "");
 }
