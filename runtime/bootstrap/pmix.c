@@ -120,7 +120,8 @@ static flocc_status fence_all(const struct pmix *pmix) {
   const struct pmix_info collect = directive("pmix.collect");
   const int started = pmix->functions.fence_nb(NULL, 0, &collect, 1, fence_finish, fence);
   if (started != PMIX_SUCCESS) {
-    fence_finish(started == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : started, fence);
+    free(fence); /* there will be no callback */
+    return started == PMIX_OPERATION_SUCCEEDED ? FLOCC_OK : check(pmix, "PMIx_Fence", started);
   }
   const flocc_status status = fence_wait(fence, plan_deadline(pmix->relay.plan))
                                   ? check(pmix, "PMIx_Fence", fence->status)

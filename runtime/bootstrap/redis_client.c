@@ -103,7 +103,7 @@ flocc_status redis_client_run(struct redis_client *client, size_t expected_bytes
   const flocc_status status =
       exchange(client, command, (size_t)length, expected_bytes + REPLY_SLACK);
   client->hiredis.free_command(command);
-  if (status != FLOCC_OK) {
+  if (!client->reply) {
     fd_close(&client->fd); /* a late reply would be taken for the next one */
     return status;
   }
