@@ -1,0 +1,67 @@
+# Spin searches every state of each protocol, and must catch each bug that a -D seeds in it.
+# The models contain none of the library, so a sanitizer has nothing to see.
+
+# By protocol: the model, its options, what its seeded bugs cause, and those bugs.
+PROTOCOLS = {
+    "bell": (
+        "bell.pml",
+        [],
+        "hang",
+        [
+            "ARMS_WITHOUT_FENCE",
+            "NO_SECOND_LOOK",
+            "REUSES_TICKETS",
+            "RINGS_WITHOUT_FENCE",
+        ],
+    ),
+    "pair": (
+        "flat.pml",
+        ["-DTHREADS=2"],
+        "wrong_data",
+        [
+            "READS_OWN_BOX",
+            "RELAXED_FLAG",
+            "WRITES_BEFORE_READING",
+        ],
+    ),
+    "three": (
+        "flat.pml",
+        ["-DTHREADS=3"],
+        "wrong_data",
+        [
+            "ALWAYS_SWAPS",
+            "ONE_BOX",
+            "RELAXED_FLAG",
+        ],
+    ),
+    "tree": (
+        "tree.pml",
+        [],
+        "wrong_data",
+        [
+            "FLAG_BEFORE_CHILDREN",
+            "ONE_BOX",
+            "RELAXED_FLAG",
+            "RELAXED_RELEASE",
+        ],
+    ),
+}
+
+[
+    sh_test(
+        name = protocol + ("_catches_" + bug.lower() if bug else "_holds"),
+        timeout = "moderate",
+        srcs = ["verify.sh"],
+        args = [
+            symptom if bug else "holds",
+            "$(location %s)" % model,
+        ] + options + (["-D" + bug] if bug else []),
+        data = [
+            "memory.pml",
+            model,
+        ],
+        tags = ["nosan"],
+    )
+    for protocol, (model, options, symptom, bugs) in PROTOCOLS.items()
+    for bug in [None] + bugs
+]

@@ -1,0 +1,86 @@
+/* The rounds of a flat group, as in shm/round.h: two boxes a member or, with THREADS=2, the pair's
+ * swap. Every word that a member reads must be the one its peer wrote for that round, and none may
+ * wait for ever. Rounds count modulo 4 and never end, so the search covers any number of them. */
+
+#if THREADS == 2
+#define WORDS 2 /* the pair's rules are about the order within a box */
+#else
+#define WORDS 1
+#endif
+#define SLOT_CELLS (2 + WORDS)
+#define CELLS (2 * THREADS * SLOT_CELLS)
+#include "memory.pml"
+
+#if defined(ONE_BOX)
+#define slot_of(member, round) (2 * (member))
+#elif THREADS == 2 || defined(ALWAYS_SWAPS)
+#define slot_of(member, round) (2 * (((member) + (round) % 2) % THREADS))
+#else
+#define slot_of(member, round) (2 * (member) + (round) % 2)
+#endif
+
+#ifdef RELAXED_FLAG
+#define FLAG_STORE_ORDER RELAXED
+#else
+#define FLAG_STORE_ORDER RELEASE
+#endif
+
+#define flag(member, round) (slot_of(member, round) * SLOT_CELLS)
+#define signature(member, round) (flag(member, round) + 1)
+#define box(member, round, word) (flag(member, round) + 2 + (word))
+
+#define coming ((round + 1) % 4)
+#define stamp(member, round) (1 + (round) * THREADS + (member))
+
+inline write_outbox() { store(box(me, coming, word), stamp(me, coming), RELAXED) }
+
+inline read_inboxes() {
+  for (peer : 0 .. THREADS - 1) {
+#ifdef READS_OWN_BOX
+    assert(!begun || load(box(peer, round, word)) == stamp(peer, round))
+#else
+    assert(!begun || peer == me || load(box(peer, round, word)) == stamp(peer, round))
+#endif
+  }
+}
+
+/* As reduce_own_cell does, it writes one word before it has read the next. */
+inline phase() {
+  for (word : 0 .. WORDS - 1) {
+#ifdef WRITES_BEFORE_READING
+    write_outbox();
+    read_inboxes()
+#else
+    read_inboxes();
+    write_outbox()
+#endif
+  }
+}
+
+inline round_enter() {
+  d_step { round = coming; begun = true }
+  store(signature(me, round), stamp(me, round), RELAXED);
+  store(flag(me, round), round, FLAG_STORE_ORDER);
+  fence()
+}
+
+inline round_step() {
+  for (peer : 0 .. THREADS - 1) {
+    if
+    :: peer == me
+    :: else ->
+       load(flag(peer, round)) == round;
+       assert(load(signature(peer, round)) == stamp(peer, round))
+    fi
+  }
+}
+
+active [THREADS] proctype member() {
+  byte me = _pid - THREADS, round, peer, word;
+  bool begun;
+  do
+  :: phase();
+     round_enter();
+     round_step()
+  od
+}
