@@ -230,8 +230,8 @@ static void answer(struct watch *listener) {
   } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
     error_system(errno, "cannot accept a connection");
     if (!drop_oldest_stranger(calls)) {
-      log_line(calls->roster->settings, FLOCC_LOG_WARN, calls->roster->rank, "%s",
-               error_last()->text);
+      log_line(calls->roster->settings, calls->paused_until ? FLOCC_LOG_DEBUG : FLOCC_LOG_WARN,
+               calls->roster->rank, "%s", error_last()->text);
       loop_watch(calls->loop, listener, 0);
       calls->paused_until = loop_now(calls->loop) + LISTEN_PAUSE;
     }
@@ -267,7 +267,11 @@ void calls_tick(struct calls *calls) {
   }
   for (struct call *call = calls->newest; call; call = call->next) {
     if (call->watch.fd >= 0 && loop_due(calls->loop, now, call->deadline)) {
-      drop(call, "no answer in time", false);
+      drop(call,
+           call->attempt ? "no answer in time: packets are dropped, or that rank is stopped or at "
+                           "its RLIMIT_NOFILE (ulimit -n)"
+                         : "no answer in time",
+           false);
     }
   }
   for (struct call **place = &calls->newest; *place;) {
