@@ -1,8 +1,6 @@
 #include "runtime/bootstrap/door.h"
 
-#include <netdb.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "runtime/base/fork.h"
 #include "runtime/base/log.h"
@@ -13,30 +11,6 @@
 /* When room is short, a visitor this old makes way. A rank that is turned out comes back. */
 #define VISITOR_PATIENCE (250 * MILLISECOND)
 enum { SPARE_VISITORS = 128 };
-
-static bool names_this_machine_only(const char *host) {
-  struct addrinfo *literal = NULL;
-  if (getaddrinfo(host, NULL, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &literal) == 0) {
-    freeaddrinfo(literal);
-    return true;
-  }
-  return strcasestr(host, "localhost") || strcasestr(host, "loopback");
-}
-
-/* Many systems resolve their own name to 127.0.1.1, while other hosts get the real address. */
-static void widen_own_name(struct door *door) {
-  struct addresses *addresses = &door->addresses;
-  for (int i = 0; i < addresses->count; i++) {
-    if (!address_is_loopback(&addresses->list[i])) {
-      return;
-    }
-  }
-  if (!names_this_machine_only(door->plan->url.host)) {
-    *addresses = (struct addresses){2, {{.ss_family = AF_INET6}, {.ss_family = AF_INET}}};
-    address_set_port(&addresses->list[0], door->plan->url.port);
-    address_set_port(&addresses->list[1], door->plan->url.port);
-  }
-}
 
 static flocc_status ask_holder(struct door *door, const struct sockaddr_storage *address) {
   struct handshake handshake;
@@ -96,7 +70,6 @@ flocc_status door_open(struct door *door, const struct plan *plan) {
     return report_no_memory();
   }
   TRY(venue_addresses(plan, &door->addresses));
-  widen_own_name(door);
   return claim(door);
 }
 

@@ -2,15 +2,11 @@
  * meeting, so it sees a death at once, and it tells all ranks of any failure. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "runtime/base/fork.h"
-#include "runtime/base/log.h"
 #include "runtime/bootstrap/door.h"
 #include "runtime/bootstrap/frame.h"
 #include "runtime/bootstrap/sockets.h"
-
-enum { LARGE_JOB = 512 };
 
 struct guest {
   int fd;
@@ -252,18 +248,6 @@ static void hub_close(struct channel *channel, const struct failure *failure) {
   hub_free(hub);
 }
 
-/* The usual soft limit of 1,024 descriptors would stop a job of that many ranks. */
-static void allow_descriptors(const struct plan *plan) {
-  struct rlimit limit;
-  const rlim_t needed = 2 * (rlim_t)plan->size + LARGE_JOB;
-  if (plan->size >= LARGE_JOB && getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < needed) {
-    limit.rlim_cur = needed < limit.rlim_max ? needed : limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-    log_line(plan->settings, FLOCC_LOG_INFO, 0, "set the soft RLIMIT_NOFILE to %llu for %d ranks",
-             (unsigned long long)limit.rlim_cur, plan->size);
-  }
-}
-
 static struct hub *hub_create(const struct plan *plan) {
   struct hub *hub = malloc(sizeof *hub);
   if (!hub) {
@@ -287,6 +271,17 @@ static struct hub *hub_create(const struct plan *plan) {
   return hub;
 }
 
+/* The missing ranks may have been knocking at another of this host's addresses. */
+static flocc_status mention_guess(const struct hub *hub, flocc_status status) {
+  if (status != FLOCC_ERR_TIMEOUT || hub->joined || !hub->door.addresses.guessed) {
+    return status;
+  }
+  return error_set(status,
+                   "%s; that name is loopback on rank 0's host, so it listened on %s: if others "
+                   "know the host by another address, put that in FLOCC_RENDEZVOUS",
+                   error_last()->text, address_text(&hub->door.addresses.list[0]).text);
+}
+
 flocc_status hub_open(const struct plan *plan, struct identity *identity,
                       struct channel **channel) {
   const int64_t deadline = plan_deadline(plan);
@@ -295,9 +290,8 @@ flocc_status hub_open(const struct plan *plan, struct identity *identity,
     return report_no_memory();
   }
   *channel = &hub->channel;
-  allow_descriptors(plan);
   TRY(door_open(&hub->door, plan));
-  TRY(join(hub, deadline));
+  TRY(mention_guess(hub, join(hub, deadline)));
   identity->route = hub->route;
   key_derive(identity->key, plan->secret, &hub->door.badge, sizeof hub->door.badge);
   return FLOCC_OK;

@@ -145,12 +145,15 @@ static const struct launcher launchers[] = {
     {"PMI", "PMI_RANK", "PMI_SIZE", NULL, advise_pmix},
 };
 
+static bool has_launched(const struct launcher *launcher) {
+  return variable(launcher->rank) && variable(launcher->size) &&
+         (!launcher->sign || variable(launcher->sign));
+}
+
 static const struct launcher *find_launcher(void) {
   for (size_t i = 0; i < LENGTH(launchers); i++) {
-    const struct launcher *launcher = &launchers[i];
-    if (variable(launcher->rank) && variable(launcher->size) &&
-        (!launcher->sign || variable(launcher->sign))) {
-      return launcher;
+    if (has_launched(&launchers[i])) {
+      return &launchers[i];
     }
   }
   return NULL;
@@ -182,12 +185,31 @@ static flocc_status read_identity(const char *rank_name, const char *size_name,
   return FLOCC_OK;
 }
 
+/* Container platforms set RANK=0 and WORLD_SIZE=1 for a whole machine. Believed under mpirun, they
+ * would silently make each process a job of its own. */
+static flocc_status check_lone_rank(void) {
+  if (number_of("WORLD_SIZE") != 1 || !variable("RANK") || variable("TORCHELASTIC_RUN_ID")) {
+    return FLOCC_OK;
+  }
+  for (size_t i = 0; i < LENGTH(launchers); i++) {
+    const struct launcher *other = &launchers[i];
+    if (has_launched(other) && number_of(other->size) > 1) {
+      return error_set(FLOCC_ERR_CONFIG,
+                       "WORLD_SIZE is 1, but %s is %ld; unset WORLD_SIZE to join the job of %s, or "
+                       "set FLOCC_RANK=0 and FLOCC_SIZE=1 to run alone",
+                       other->size, number_of(other->size), other->name);
+    }
+  }
+  return FLOCC_OK;
+}
+
 flocc_status launcher_identify(struct launch *launch) {
   if (variable("FLOCC_RANK") || variable("FLOCC_SIZE")) {
     return read_identity("FLOCC_RANK", "FLOCC_SIZE", launch);
   }
   const struct launcher *launcher = find_launcher();
   if (launcher) {
+    TRY(check_lone_rank());
     return read_identity(launcher->rank, launcher->size, launch);
   }
   /* Running on as many jobs of one rank would be silently wrong. */

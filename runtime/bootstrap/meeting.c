@@ -2,9 +2,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "runtime/base/log.h"
 #include "runtime/bootstrap/channel.h"
+
+enum { LARGE_JOB = 512 };
 
 struct meeting {
   struct plan plan;
@@ -29,6 +32,20 @@ static flocc_status open_channel(const struct plan *plan, struct identity *ident
   return (plan->options.allgather ? caller_allgather_open : session_open)(plan, identity, channel);
 }
 
+/* Rank 0 of the built-in rendezvous holds a connection to every rank, and so does any rank after a
+ * shrink or a large alltoall. The usual soft limit of 1,024 descriptors would stop such a job. */
+static void allow_descriptors(const struct plan *plan) {
+  struct rlimit limit;
+  const rlim_t needed = 2 * (rlim_t)plan->size + LARGE_JOB;
+  if (plan->size >= LARGE_JOB && getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < needed) {
+    limit.rlim_cur = needed < limit.rlim_max ? needed : limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    log_line(plan->settings, FLOCC_LOG_INFO, plan->rank,
+             "set the soft RLIMIT_NOFILE to %llu for %d ranks", (unsigned long long)limit.rlim_cur,
+             plan->size);
+  }
+}
+
 static flocc_status meet(struct meeting *meeting, struct identity *identity) {
   const struct plan *plan = &meeting->plan;
   identity->rank = plan->rank;
@@ -37,6 +54,7 @@ static flocc_status meet(struct meeting *meeting, struct identity *identity) {
     random_fill(identity->key, sizeof identity->key);
     return FLOCC_OK;
   }
+  allow_descriptors(plan);
   return open_channel(plan, identity, &meeting->channel);
 }
 

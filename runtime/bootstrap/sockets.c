@@ -2,6 +2,8 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <net/if.h>
+#include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stddef.h>
@@ -71,6 +73,28 @@ bool address_is_loopback(const struct sockaddr_storage *address) {
     return ntohl(view.v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
   }
   return address->ss_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&view.v6.sin6_addr);
+}
+
+struct sockaddr_storage address_of_any(const struct sockaddr *address) {
+  union address copy = {{0}};
+  if (address && (address->sa_family == AF_INET || address->sa_family == AF_INET6)) {
+    memcpy(&copy, address, address->sa_family == AF_INET ? sizeof copy.v4 : sizeof copy.v6);
+  }
+  return copy.any;
+}
+
+struct sockaddr_storage address_parse(const char *text) {
+  char bare[INET6_ADDRSTRLEN + IF_NAMESIZE];
+  const size_t length = strlen(text);
+  const int brackets = length > 2 && text[0] == '[' && text[length - 1] == ']';
+  snprintf(bare, sizeof bare, "%.*s", (int)length - 2 * brackets, text + brackets);
+  struct addrinfo *found = NULL;
+  if (getaddrinfo(bare, NULL, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &found) != 0) {
+    return address_of_any(NULL);
+  }
+  const struct sockaddr_storage address = address_of_any(found->ai_addr);
+  freeaddrinfo(found);
+  return address;
 }
 
 bool address_abstract(struct sockaddr_storage *address, const char *name) {

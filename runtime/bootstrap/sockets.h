@@ -18,6 +18,10 @@ socklen_t address_length(const struct sockaddr_storage *address);
 int address_port(const struct sockaddr_storage *address);
 void address_set_port(struct sockaddr_storage *address, int port);
 bool address_is_loopback(const struct sockaddr_storage *address);
+/* A copy of an IPv4 or IPv6 address; AF_UNSPEC for any other, and for NULL. */
+struct sockaddr_storage address_of_any(const struct sockaddr *address);
+/* The address that the text spells, with or without brackets; else AF_UNSPEC. */
+struct sockaddr_storage address_parse(const char *text);
 /* False if the name is too long. */
 bool address_abstract(struct sockaddr_storage *address, const char *name);
 

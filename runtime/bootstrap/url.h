@@ -25,6 +25,7 @@ flocc_status url_parse(const char *text, struct url *url);
 struct addresses {
   int count;
   struct sockaddr_storage list[ADDRESS_LIMIT];
+  bool guessed; /* by own_name_replace */
 };
 
 /* The host's addresses with the port, IPv4 first. */

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fork.h"
+#include "runtime/bootstrap/own_name.h"
 #include "runtime/bootstrap/sockets.h"
 
 struct badge badge_make(const struct plan *plan) {
@@ -29,7 +30,8 @@ static struct sockaddr_storage name_under(const struct plan *plan, const char *s
 
 flocc_status venue_addresses(const struct plan *plan, struct addresses *addresses) {
   if (plan->url.scheme == SCHEME_TCP) {
-    return url_resolve(&plan->url, addresses);
+    TRY(url_resolve(&plan->url, addresses));
+    return own_name_replace(plan, addresses);
   }
   char job[2 * JOB_ID_SIZE + 1];
   sodium_bin2hex(job, sizeof job, plan->job, sizeof plan->job);

@@ -1,4 +1,5 @@
 // Which ranks share memory, and what they learn about their machine.
+#include <arpa/inet.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -97,6 +98,21 @@ void refuse(unsigned call) {
   EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 }
 
+// The addresses of this network namespace's TCP listeners; any IPv6 one counts as "IPv6".
+std::vector<std::string> listeners() {
+  std::vector<std::string> found;
+  for (const std::string table : {"tcp", "tcp6"}) {
+    std::ifstream file("/proc/self/net/" + table);
+    std::string slot, local, remote, state, rest;
+    while (file >> slot >> local >> remote >> state && std::getline(file, rest)) {
+      if (state != "0A") continue;
+      const in_addr address = {static_cast<in_addr_t>(std::stoul(local.substr(0, 8), nullptr, 16))};
+      found.emplace_back(table == "tcp" ? inet_ntoa(address) : "IPv6");
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 TEST_CASE("processes share one arena and watch each other; threads also share its mapping") {
@@ -123,7 +139,7 @@ TEST_CASE("each flocc_init has its own key, and a rank's route is its way to the
   CHECK(std::string((*first)[1].route) == "127.0.0.1");
 }
 
-TEST_CASE("rank 0 is reached though its own name resolves to loopback, and advertises that way") {
+TEST_CASE("rank 0 listens on one outward address when its own name resolves to loopback") {
   NEEDS_ROOT();
   const Directory directory;
   const std::string hosts = directory.path() + "/hosts";
@@ -132,8 +148,10 @@ TEST_CASE("rank 0 is reached though its own name resolves to loopback, and adver
     EXPECT(unshare(CLONE_NEWNET | CLONE_NEWNS) == 0);
     EXPECT(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0);
     EXPECT(mount(hosts.c_str(), "/etc/hosts", nullptr, MS_BIND, nullptr) == 0);
-    EXPECT(run_command({"sh", "-c", "ip link set lo up && ip address add 192.0.2.1 dev lo"}).code ==
-           0);
+    EXPECT(run_command({"sh", "-c",
+                        "ip link set lo up && ip address add 192.0.2.1 dev lo && "
+                        "ip address add 192.0.2.3 dev lo"})
+               .code == 0);
     survey surveys[3] = {};
     const auto probe = [&](int rank, const char *url) {
       const Options options = make_options();
@@ -143,12 +161,23 @@ TEST_CASE("rank 0 is reached though its own name resolves to loopback, and adver
     };
     EXPECT_ERROR(probe(0, "tcp://192.0.2.2:7000"), FLOCC_ERR_CONFIG, "is not on rank 0's host");
     EXPECT_ERROR(probe(0, "tcp://node9.invalid:7000"), FLOCC_ERR_CONFIG, "cannot resolve");
-    std::thread near([&] { EXPECT_OK(probe(1, "tcp://node0:7000")); });
-    std::thread far([&] { EXPECT_OK(probe(2, "tcp://192.0.2.1:7000")); });
-    EXPECT_OK(probe(0, "tcp://node0:7000"));
-    near.join();
-    far.join();
-    for (const survey &each : surveys) EXPECT(std::string(each.route) == "192.0.2.1");
+    const auto meet_at = [&](const std::string &address) {
+      std::thread hub([&] { EXPECT_OK(probe(0, "tcp://node0:7000")); });
+      std::thread near([&] { EXPECT_OK(probe(1, "tcp://node0:7000")); });
+      EXPECT(eventually([] { return !listeners().empty(); }));
+      EXPECT(listeners() == std::vector<std::string>{address});
+      EXPECT_OK(probe(2, ("tcp://" + address + ":7000").c_str()));
+      hub.join();
+      near.join();
+      for (const survey &each : surveys) EXPECT(each.route == address);
+    };
+    meet_at("192.0.2.1");
+    setenv("FLOCC_NET_INTERFACE", "192.0.2.3", 1);
+    meet_at("192.0.2.3");
+    setenv("FLOCC_RUNTIME_TIMEOUT", "50ms", 1);
+    EXPECT_ERROR(probe(0, "tcp://node0:7000"), FLOCC_ERR_TIMEOUT, "listened on 192.0.2.3:7000");
+    setenv("FLOCC_NET_INTERFACE", "eth9", 1);
+    EXPECT_ERROR(probe(0, "tcp://node0:7000"), FLOCC_ERR_CONFIG, "eth9 is no interface");
   });
   REQUIRE(outcome.problems() == "");
 }
@@ -253,6 +282,19 @@ TEST_CASE("a rank with too few descriptors fails all ranks with the limit, and l
     REQUIRE(outcome.problems() == "");
   }
   REQUIRE(*succeeded == kSize);
+}
+
+TEST_CASE("any rank of a large job makes room for a connection to every other") {
+  const Outcome outcome = Job(1).env("FLOCC_RUNTIME_TIMEOUT", "10ms").run_bare([](Rank &) {
+    rlimit limit = {100, 1000};
+    EXPECT(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    const Options options = make_options();
+    EXPECT_OK(flocc_options_set_rank(options.get(), 5, 600));
+    flocc_comm *comm = nullptr;
+    EXPECT_STATUS(flocc_init(options.get(), &comm), FLOCC_ERR_TIMEOUT);
+    EXPECT(getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur == 1000);
+  });
+  REQUIRE(outcome.problems() == "");
 }
 
 TEST_CASE("256 ranks of an ordinary user fit a host under the usual limit, and 257 are refused") {

@@ -70,8 +70,14 @@ TEST_CASE("ranks find each other by their launcher's variables") {
 }
 
 TEST_CASE("a program without a launcher, or a Slurm batch script, is a job of one") {
+  const Environment lone_torchrun_in_srun = {{"RANK", "0"},
+                                             {"WORLD_SIZE", "1"},
+                                             {"TORCHELASTIC_RUN_ID", "none"},
+                                             {"SLURM_PROCID", "1"},
+                                             {"SLURM_STEP_NUM_TASKS", "8"}};
   const auto launch =
-      GENERATE(Environment{}, Environment{{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "8"}});
+      GENERATE_COPY(Environment{}, Environment{{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "8"}},
+                    lone_torchrun_in_srun);
   const Outcome outcome = Job(1).run_bare([&](Rank &me) {
     launched_with(launch, 0);
     EXPECT_OK(me.init());
@@ -87,6 +93,8 @@ TEST_CASE("where the variables do not suffice, the error names the one to set") 
       {{{"RANK", "1"}, {"WORLD_SIZE", "4"}}, "set FLOCC_RENDEZVOUS"},
       {{{"FLOCC_RANK", "1"}, {"FLOCC_SIZE", "4"}}, "set FLOCC_RENDEZVOUS"},
       {{{"PMIX_RANK", "1"}}, "set FLOCC_RANK and FLOCC_SIZE"},
+      {{{"RANK", "0"}, {"WORLD_SIZE", "1"}, {"PMI_RANK", "1"}, {"PMI_SIZE", "4"}},
+       "unset WORLD_SIZE"},
       {{{"FLOCC_RANK", "1"}}, "FLOCC_SIZE is \"\""},
       {{{"FLOCC_SIZE", "2"}}, "FLOCC_RANK is \"\""},
       {{{"FLOCC_RANK", "2"}, {"FLOCC_SIZE", "2"}}, "from 0 to 1"},
