@@ -9,6 +9,10 @@
 /* A header, from the low bits: stamp 16, words 3, bytes of the piece 21, bytes of the frame 24. */
 enum { WORDS_SHIFT = 16, PIECE_SHIFT = 19, FRAME_SHIFT = 40 };
 
+/* More than a cell holds, so the rest of the data area always takes a piece and the position wraps.
+ */
+enum { DATA_UNIT = sizeof(struct cell) };
+
 struct ring_shape ring_shape(int host_size) {
   struct ring_shape shape = {.bytes = LARGEST_RING};
   while (shape.bytes * (size_t)(host_size - 1) > RINGS_BUDGET) {
@@ -16,14 +20,14 @@ struct ring_shape ring_shape(int host_size) {
   }
   shape.cells = shape.bytes / 4 / sizeof(struct cell);
   shape.data = shape.bytes - sizeof(struct ring) - shape.cells * sizeof(struct cell);
-  shape.piece = size_min(round_down(shape.data / 4, CACHE_LINE), LARGEST_PIECE);
+  shape.piece = size_min(round_down(shape.data / 4, DATA_UNIT), LARGEST_PIECE);
   return shape;
 }
 
 static char *pass_data(struct ring_end *end, const struct ring_shape *shape, size_t bytes) {
   char *data = (char *)&end->ring->cells[shape->cells] + end->position;
-  end->bytes += round_up(bytes, CACHE_LINE);
-  end->position += round_up(bytes, CACHE_LINE);
+  end->bytes += round_up(bytes, DATA_UNIT);
+  end->position += round_up(bytes, DATA_UNIT);
   if (end->position == shape->data) {
     end->position = 0;
   }
@@ -61,7 +65,7 @@ bool ring_put(struct ring_end *end, const struct ring_shape *shape, const struct
                            ? left
                            : size_min(size_min(left, shape->piece), shape->data - end->position);
   const bool in_cell = head + bytes <= CELL_BODY;
-  if (!has_room(end, shape, in_cell ? 0 : round_up(bytes, CACHE_LINE))) {
+  if (!has_room(end, shape, in_cell ? 0 : round_up(bytes, DATA_UNIT))) {
     return false;
   }
 

@@ -13,3 +13,17 @@ catch_test(
     srcs = ["scaling_test.cc"],
     deps = [":simulated_host"],
 )
+
+c_library(
+    name = "ring_traffic",
+    testonly = True,
+    srcs = ["ring_traffic.c"],
+    hdrs = ["ring_traffic.h"],
+    deps = ["//shm/link"],
+)
+
+catch_test(
+    name = "ring_test",
+    srcs = ["ring_test.cc"],
+    deps = [":ring_traffic"],
+)

@@ -1,0 +1,15 @@
+/* Drives both ends of one ring of the on-host link. */
+#pragma once
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* After that many messages of seeded sizes, the number of pieces that 64 KiB takes. */
+size_t ring_pieces_after(int messages);
+
+#ifdef __cplusplus
+}
+#endif
