@@ -90,6 +90,11 @@ int64_t request_watch(struct flocc_request *request, int64_t now, bool timed) {
     request->suspicions = 0;
     request->asked = false;
   }
+  /* Time in which the rank computed, or the job was suspended, is no part of a stall. */
+  const int64_t unwatched = now - request->next_watch - 8 * WATCH_INTERVAL;
+  if (unwatched > 0) {
+    request->stalled_since += unwatched;
+  }
   if (!request->kind->outlives_failure && !may_finish(request, now - request->stalled_since)) {
     const bool queued = request->queued;
     if (comm_health(comm) != FLOCC_OK) {

@@ -116,6 +116,20 @@ TEST_CASE("a timeout names the missing ranks and the call each last entered") {
   REQUIRE(outcome.problems() == "");
 }
 
+TEST_CASE("time spent computing beside a request does not count towards its deadline") {
+  const Outcome outcome = Job(2).env("FLOCC_RUNTIME_TIMEOUT", "1s").run([](Rank &me) {
+    flocc_request *request = nullptr;
+    int done = 0;
+    if (me.rank == 0) {
+      EXPECT_OK(flocc_ibarrier(me.comm, &request));
+      EXPECT_OK(flocc_test(request, &done, nullptr));
+    }
+    sleep_for(me.rank == 0 ? 1.1 : 1.3);
+    EXPECT_OK(me.rank == 0 ? flocc_wait(request, nullptr) : flocc_barrier(me.comm));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
 TEST_CASE("a timeout names a rank that stopped inside the call") {
   Job job(3);
   job.env("FLOCC_RUNTIME_TIMEOUT", "1s").start([](Rank &me) {
