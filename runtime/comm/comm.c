@@ -116,8 +116,9 @@ void comm_release(flocc_comm *comm) {
   }
 }
 
+/* On this host, a send that has ended is in the arena already. */
 static bool owed_data(flocc_comm *comm, int rank) {
-  return !channel_flushed(comm->channel, rank) &&
+  return !channel_is_local(comm->channel, rank) && !channel_flushed(comm->channel, rank) &&
          world_fate(comm->world, comm->members[rank]) == FATE_ALIVE &&
          !comm_standing(comm, rank).left;
 }

@@ -71,7 +71,7 @@ struct call counts_exchange(const flocc_comm *comm, const struct call *call, uin
 
 flocc_status counts_compare(const flocc_comm *comm, const struct call *call,
                             const uint64_t *sizes) {
-  const size_t element = dtype_size(signature_dtype(&call->signature));
+  const size_t element = size_max(dtype_size(signature_dtype(&call->signature)), 1);
   for (int rank = 0; rank < comm->size; rank++) {
     const size_t expected = expected_from(comm, call, rank);
     if (sizes[rank] != expected) {

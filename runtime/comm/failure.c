@@ -28,6 +28,7 @@ flocc_status comm_health(flocc_comm *comm) {
       text_append(failure.text, sizeof failure.text, "rank %d failed: ", seat->notice.origin);
     }
     text_append(failure.text, sizeof failure.text, "%s", seat->notice.failure.text);
+    group_notify(&comm->group, &seat->notice); /* its origin may have died half-way through */
     stick(comm, &failure);
   }
   return comm->failed ? error_restore(&comm->failure) : FLOCC_OK;

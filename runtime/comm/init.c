@@ -12,15 +12,16 @@ enum { WORLD_COMM_ID = 1 };
 /* By rank. */
 struct tables {
   struct shared_settings *settings;
-  uint64_t *seats;
+  uint64_t *hashes, *seats;
   int *members;
 };
 
 static flocc_status tables_allocate(struct tables *tables, int size) {
   tables->settings = calloc((size_t)size, sizeof *tables->settings);
+  tables->hashes = calloc((size_t)size, sizeof *tables->hashes);
   tables->seats = calloc((size_t)size, sizeof *tables->seats);
   tables->members = calloc((size_t)size, sizeof *tables->members);
-  if (!tables->settings || !tables->seats || !tables->members) {
+  if (!tables->settings || !tables->hashes || !tables->seats || !tables->members) {
     return error_system(ENOMEM, "cannot allocate the tables of %d ranks", size);
   }
   for (int rank = 0; rank < size; rank++) {
@@ -29,15 +30,27 @@ static flocc_status tables_allocate(struct tables *tables, int size) {
   return FLOCC_OK;
 }
 
+/* By their hashes first, since the settings themselves are most of what a large job would exchange.
+ */
 static flocc_status agree_on_settings(struct meeting *meeting, flocc_status mine,
                                       const struct settings *settings, int size,
-                                      struct shared_settings *all) {
-  struct shared_settings shared;
-  settings_share(settings, &shared);
-  TRY(meeting_allgather(meeting, mine, &shared, all, sizeof shared));
+                                      const struct tables *tables) {
+  union {
+    struct shared_settings settings;
+    uint8_t bytes[sizeof(struct shared_settings)];
+  } shared;
+  settings_share(settings, &shared.settings);
+  uint64_t hash = 0;
+  for (size_t i = 0; i < sizeof shared.bytes; i++) {
+    hash = hash_mix(hash, shared.bytes[i]);
+  }
+  TRY(meeting_allgather(meeting, mine, &hash, tables->hashes, sizeof hash));
   TRY(mine);
   for (int rank = 1; rank < size; rank++) {
-    TRY(settings_compare(0, &all[0], rank, &all[rank]));
+    if (tables->hashes[rank] != tables->hashes[0]) {
+      TRY(meeting_allgather(meeting, FLOCC_OK, &shared, tables->settings, sizeof shared));
+      TRY(settings_compare(0, &tables->settings[0], rank, &tables->settings[rank]));
+    }
   }
   return FLOCC_OK;
 }
@@ -98,18 +111,22 @@ static flocc_status meet(const flocc_options *options, struct settings *settings
 
   struct world *world = NULL;
   struct tables tables = {0};
-  status = status != FLOCC_OK ? error_restore(&bad_setting)
-                              : world_create(settings, identity.rank, identity.size, &world);
+  if (status == FLOCC_OK) {
+    status = world_create(settings, identity.rank, identity.size, &world);
+  } else {
+    error_restore(&bad_setting);
+  }
   if (status == FLOCC_OK) {
     status = tables_allocate(&tables, identity.size);
   }
-  status = agree_on_settings(meeting, status, settings, identity.size, tables.settings);
+  status = agree_on_settings(meeting, status, settings, identity.size, &tables);
   if (status == FLOCC_OK) {
     status = join(world, meeting, &identity, &tables, comm);
   }
   const struct failure failure = *error_last();
   meeting_close(meeting);
   free(tables.settings);
+  free(tables.hashes);
   free(tables.seats);
   free(tables.members);
   if (status == FLOCC_OK) {

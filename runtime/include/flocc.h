@@ -119,9 +119,10 @@ flocc_status flocc_options_set_job(flocc_options *options, const char *job);
 /* In place of FLOCC_SECRET: every connection between ranks proves that it knows this. */
 flocc_status flocc_options_set_secret(flocc_options *options, const char *secret);
 
-/* The caller's own key-value store. Both return 0, or anything else for a failure. get waits up to
- * timeout_ms for the key, copies at most capacity bytes, and sets *bytes to the value's length; it
- * returns FLOCC_ERR_TIMEOUT while the key is absent, and is then called again. */
+/* The caller's own key-value store. Both return 0, or anything else for a failure. set replaces an
+ * earlier value. get waits up to timeout_ms, which may be 0, for the key, copies at most capacity
+ * bytes, and sets *bytes to the value's length; it returns FLOCC_ERR_TIMEOUT while the key is
+ * absent. */
 typedef int (*flocc_store_set_fn)(void *context, const char *key, const void *value, size_t bytes);
 typedef int (*flocc_store_get_fn)(void *context, const char *key, void *value, size_t capacity,
                                   size_t *bytes, int timeout_ms);
@@ -150,8 +151,9 @@ flocc_status flocc_options_set_log(flocc_options *options, flocc_log_fn log, voi
 /* Joins the job; collective. With NULL options the launcher's variables say who this rank is, and
  * without a launcher it is a job of one. May be called repeatedly. */
 flocc_status flocc_init(const flocc_options *options, flocc_comm **comm);
-/* Leaves the communicator and frees it; local. Never blocks on a dead peer. Requests that are still
- * running fail with FLOCC_ERR_ABORTED and must still be waited for. NULL is allowed. */
+/* Leaves the communicator and frees it; local. It waits for what it has sent to reach other hosts,
+ * but never for a dead peer. Requests that are still running fail with FLOCC_ERR_ABORTED and must
+ * still be waited for. NULL is allowed. */
 flocc_status flocc_destroy(flocc_comm *comm);
 /* This rank, and the number of ranks; -1 for NULL. */
 int flocc_rank(const flocc_comm *comm);

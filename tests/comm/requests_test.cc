@@ -93,6 +93,26 @@ TEST_CASE("requests may be awaited after destroy: those that had ended keep thei
   REQUIRE(outcome.problems() == "");
 }
 
+TEST_CASE("destroy does not wait for another communicator's traffic") {
+  Shared<std::atomic<bool>> destroyed;
+  const Outcome outcome = Job(2).run([&](Rank &me) {
+    flocc_comm *part = nullptr;
+    flocc_request *request = nullptr;
+    std::vector<char> data(250000);
+    EXPECT_OK(flocc_split(me.comm, 0, 0, &part));
+    if (me.rank == 0) {
+      EXPECT_OK(flocc_isend(data.data(), data.size(), FLOCC_U8, 1, 0, me.comm, &request));
+    } else {
+      EXPECT(eventually([&] { return destroyed->load(); }));
+      EXPECT_OK(flocc_irecv(data.data(), data.size(), FLOCC_U8, 0, 0, me.comm, &request));
+    }
+    EXPECT_OK(flocc_destroy(part));
+    *destroyed = true;
+    EXPECT_OK(flocc_wait(request, nullptr));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
 TEST_CASE("split orders by key and then by rank, and a part outlives its parent") {
   const Outcome outcome = Job(5).env(GENERATE(from_range(layouts()))).run([](Rank &me) {
     const int colors[] = {7, -1, 7, 3, 7}, keys[] = {5, 0, -2, 0, 5}, ranks[] = {1, -1, 0, 0, 2};

@@ -1,6 +1,4 @@
 // What a job takes from the machine, and what it says when there is too little.
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -40,16 +38,6 @@ bool makes_syscall(const std::function<void()> &work) {
   const bool made = syscall_selector == SYSCALL_DISPATCH_FILTER_ALLOW;
   syscall_selector = SYSCALL_DISPATCH_FILTER_ALLOW;
   return made;
-}
-
-void refuse_syscall(unsigned number) {
-  sock_filter program[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                           BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-                           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-                           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-  const sock_fprog filter = {std::size(program), program};
-  EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-  EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
 }
 
 size_t arena_bytes() {

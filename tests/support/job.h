@@ -30,6 +30,8 @@ namespace support {
 [[noreturn]] void fail(const char *file, int line, const std::string &what);
 void expect_status(const char *file, int line, const char *call, flocc_status got,
                    flocc_status wanted, const std::string &text);
+// As a container might: from now on the system call fails with EPERM.
+void refuse_syscall(unsigned number);
 // Does nothing without AddressSanitizer.
 void expect_no_leaks();
 

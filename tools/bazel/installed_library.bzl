@@ -1,6 +1,7 @@
 """The library as it is installed: one object whose only global symbols are the public ones."""
 
 # -Bsymbolic-functions: calls between public functions are direct, as all others already are.
+# nodelete: PMIx leaves an exit handler behind, which must still find this library.
 _LINK = """
 set -e
 cc=$1 objcopy=$2 ar=$3 object=$4 static=$5 shared=$6 soname=$7 archives=$8
@@ -9,7 +10,7 @@ shift 8
 "$objcopy" --wildcard --keep-global-symbol='flocc_*' "$object"
 "$ar" rcsD "$static" "$object"
 "$cc" -shared -o "$shared" "$object" -Wl,-soname,"$soname" -Wl,-Bsymbolic-functions \
-  -Wl,-z,defs,-z,relro,-z,now,--gc-sections,--as-needed "$@"
+  -Wl,-z,defs,-z,relro,-z,now,-z,nodelete,--gc-sections,--as-needed "$@"
 """
 
 def _installed_library(ctx):
