@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,14 +17,6 @@ union address {
   struct sockaddr_in v4;
   struct sockaddr_in6 v6;
 };
-
-static union address copy_of(const struct sockaddr *address) {
-  union address copy = {{0}};
-  if (address && (address->sa_family == AF_INET || address->sa_family == AF_INET6)) {
-    memcpy(&copy, address, address->sa_family == AF_INET ? sizeof copy.v4 : sizeof copy.v6);
-  }
-  return copy;
-}
 
 static struct in6_addr widen(union address address) {
   if (address.any.ss_family != AF_INET) {
@@ -49,7 +40,7 @@ static struct sockaddr_storage narrow(struct in6_addr wide) {
 }
 
 static uint32_t prefix_of(const struct sockaddr *mask) {
-  const union address view = copy_of(mask);
+  const union address view = {address_of_any(mask)};
   const struct in6_addr bits = widen(view);
   const int first = view.any.ss_family == AF_INET ? V4_OFFSET : 0;
   int prefix = first * 8;
@@ -74,7 +65,7 @@ flocc_status address_list(struct candidates *mine) {
     return error_system(errno, "cannot list the network interfaces");
   }
   for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
-    const union address address = copy_of(each->ifa_addr);
+    const union address address = {address_of_any(each->ifa_addr)};
     if (address.any.ss_family != AF_UNSPEC && (each->ifa_flags & IFF_UP) &&
         !address_is_loopback(&address.any) && !is_link_local(address) &&
         mine->count < CANDIDATE_LIMIT) {
@@ -85,21 +76,6 @@ flocc_status address_list(struct candidates *mine) {
   freeifaddrs(interfaces);
   qsort(mine->list, (size_t)mine->count, sizeof *mine->list, compare_candidates);
   return FLOCC_OK;
-}
-
-/* The address that the text spells, with or without brackets; else AF_UNSPEC. */
-static union address parse(const char *text) {
-  char bare[INET6_ADDRSTRLEN + IF_NAMESIZE] = "";
-  const size_t length = strlen(text);
-  const int brackets = length > 2 && text[0] == '[' && text[length - 1] == ']';
-  text_append(bare, sizeof bare, "%.*s", (int)length - 2 * brackets, text + brackets);
-  struct addrinfo *found = NULL;
-  if (getaddrinfo(bare, NULL, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &found) != 0) {
-    return copy_of(NULL);
-  }
-  const union address address = copy_of(found->ai_addr);
-  freeaddrinfo(found);
-  return address;
 }
 
 /* Among an interface's addresses: the one towards the rendezvous, else one of its family, else
@@ -113,7 +89,7 @@ static int merit_of(union address address, const struct sockaddr_storage *route)
 
 static flocc_status find_setting(const char *interface, const struct sockaddr_storage *route,
                                  struct sockaddr_storage *chosen) {
-  const union address spelled = parse(interface);
+  const union address spelled = {address_parse(interface)};
   const struct in6_addr wanted = widen(spelled);
   if (address_is_loopback(&spelled.any)) { /* all of 127/8 is local, though it is not listed */
     *chosen = spelled.any;
@@ -126,7 +102,7 @@ static flocc_status find_setting(const char *interface, const struct sockaddr_st
   char known[ERROR_TEXT_SIZE / 2] = "";
   int best = 0;
   for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
-    const union address address = copy_of(each->ifa_addr);
+    const union address address = {address_of_any(each->ifa_addr)};
     if (address.any.ss_family == AF_UNSPEC || !(each->ifa_flags & IFF_UP)) {
       continue;
     }
@@ -249,7 +225,7 @@ flocc_status address_choose(const char *interface, const struct sockaddr_storage
     }
   }
   if (elsewhere < 0) {
-    *address = has_route ? *route : parse("127.0.0.1").any;
+    *address = has_route ? *route : address_parse("127.0.0.1");
     return FLOCC_OK;
   }
   const int best = best_reach(reaches, all[rank].count);
