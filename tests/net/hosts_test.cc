@@ -1,6 +1,7 @@
 // The whole library between network namespaces.
 #include <atomic>
 #include <filesystem>
+#include <random>
 
 #include "tests/net/network.h"
 
@@ -49,6 +50,68 @@ void check_conformance(const std::vector<int> &hosts, bool ipv6, const std::stri
   network.place(job).env("FLOCC_NET_TRANSPORT", transport).deadline(250);
   REQUIRE(job.run_program({"tests/conformance/worker", depth}).problems() == "");
   REQUIRE(network.bytes_sent(1, "eth0") > 100000);
+}
+
+// One call of a sequence that all ranks draw alike. Leaves the right result in `wanted`.
+flocc_status random_call(flocc_comm *comm, std::mt19937 &random, std::vector<int> &in,
+                         std::vector<int> &out, std::vector<int> &wanted) {
+  const int rank = flocc_rank(comm), size = flocc_size(comm);
+  const size_t count = 1 + random() % (random() % 2 ? 100 : 100000);
+  const int salt = static_cast<int>(random() % 1000), root = salt % size;
+  const int left = (rank + size - 1) % size, sum = size * salt + size * (size - 1) / 2;
+  in.assign(count * size, salt + rank);
+  out.assign(count * size, -1);
+  wanted = out;
+  const auto want = [&](int block, int value) {
+    std::fill_n(&wanted[block * count], count, value);
+  };
+  switch (random() % 6) {
+    case 0:
+      want(0, sum);
+      return flocc_allreduce(in.data(), out.data(), count, FLOCC_I32, FLOCC_SUM, comm);
+    case 1:
+      want(0, sum);
+      return flocc_reduce_scatter(in.data(), out.data(), count, FLOCC_I32, FLOCC_SUM, comm);
+    case 2:
+      want(0, salt);
+      if (rank == root) out = wanted;
+      return flocc_broadcast(out.data(), count, FLOCC_I32, root, comm);
+    case 3:
+      want(0, salt + left);
+      return flocc_sendrecv(in.data(), count, (rank + 1) % size, 0, out.data(), count, left, 0,
+                            FLOCC_I32, comm, nullptr);
+    default:
+      for (int block = 0; block < size; block++) want(block, salt + block);
+      return (salt % 2 ? flocc_allgather : flocc_alltoall)(in.data(), out.data(), count, FLOCC_I32,
+                                                           comm);
+  }
+}
+
+void check_kill(unsigned seed, const Network &network, int size) {
+  CAPTURE(seed);
+  std::mt19937 dice(seed);
+  const int victim = static_cast<int>(dice() % size);
+  const Shared<std::atomic<int>> started;
+  const Job::Body body = [&](Rank &me) {
+    std::mt19937 random(seed);
+    std::vector<int> in, out, wanted;
+    ++*started;
+    flocc_status status = FLOCC_OK;
+    while ((status = random_call(me.comm, random, in, out, wanted)) == FLOCC_OK) {
+      EXPECT(out == wanted);
+    }
+    EXPECT_ERROR(status, FLOCC_ERR_PEER_LOST, "rank " + std::to_string(victim) + " is lost");
+    std::fill(in.begin(), in.end(), -2);
+    std::fill(out.begin(), out.end(), -2);
+    shrink_and_go_on(me.comm, size - 1);
+    EXPECT(in == std::vector<int>(in.size(), -2) && out == in);
+  };
+  Job job(size);
+  network.place(job).env("FLOCC_NET_TRANSPORT", seed % 2 ? "socket" : "auto").start(body);
+  CHECK(eventually([&] { return *started == size; }));
+  usleep(dice() % (dice() % 3 ? 100000 : 2000));  // at times before the links are connected
+  job.kill(victim);
+  CHECK(job.wait().problems({victim}) == "");
 }
 
 }  // namespace
@@ -134,6 +197,17 @@ TEST_CASE("a killed rank is named within a second on every host, and the rest ca
   *killed_at = now();
   job.kill(victim);
   REQUIRE(job.wait().problems({victim}) == "");
+}
+
+TEST_CASE("kills at seeded moments leave no wrong result, late write or wrong culprit",
+          "[.extended]") {
+  if (!Network::can_be_made()) return;
+  for (const std::vector<int> &hosts : {kUnequal, {0, 0, 1, 1, 2, 2, 3, 4, 4}}) {
+    const Network network(hosts);
+    for (unsigned seed = 0; seed < 10; seed++) {
+      check_kill(seed, network, static_cast<int>(hosts.size()));
+    }
+  }
 }
 
 TEST_CASE("a partition fails both sides after [net] liveness, and each can go on alone") {
