@@ -17,7 +17,7 @@ struct host_rank {
   uint64_t pid_namespace;                 /* its inode, or 0 */
   uint64_t probe_address, probe_value;    /* lets a peer check that it can read this process */
   _Atomic bool reads_peers;               /* process_vm_readv is on, and works on all of them */
-  _Atomic bool finished;                  /* it has destroyed all its communicators */
+  _Atomic uint8_t finished;               /* it has destroyed all its communicators */
   _Atomic uint64_t first_seat;            /* the offset of its first struct seat, or 0 */
 
   /* For `flocc status`, from a wait that has stalled. The text may be torn. */

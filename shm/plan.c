@@ -118,10 +118,19 @@ static size_t choose_lane(const struct group *group, const struct call *call, si
   return block <= lane ? block : round_up(divide_up(block, divide_up(block, lane)), unit);
 }
 
-/* What all members read and write in a call, roughly. */
-static size_t working_set(const struct group *group, const struct call *call) {
-  const size_t blocks = call->kind >= COLLECTIVE_ALLGATHER ? (size_t)group->size : 1;
-  return call->bytes * blocks * (size_t)group->size * (call->send == call->recv ? 1 : 2);
+static size_t larger_buffer(const struct group *group, const struct call *call) {
+  return call->bytes * (call->kind >= COLLECTIVE_ALLGATHER ? (size_t)group->size : 1);
+}
+
+/* Whether all members' inputs and outputs together are more than the last cache holds. */
+static bool outgrows_cache(const struct group *group, const struct call *call) {
+  return 2 * larger_buffer(group, call) * (size_t)group->size > group->host->caches.shared;
+}
+
+/* A line that a peer has read must be won back when its owner next writes it, which costs more than
+ * staging saves. So a buffer is exposed only if it will have left the caches by then. */
+static bool worth_exposing(const struct group *group, const struct call *call) {
+  return outgrows_cache(group, call) || larger_buffer(group, call) >= 16 * group->host->caches.core;
 }
 
 size_t plan_small_limit(const struct group *group) {
@@ -172,10 +181,12 @@ unsigned plan_run(const struct group *group, const struct call *call, struct run
   }
   run->box = BOX_STAGING;
   run->lane = choose_lane(group, call, run->end, shape.lanes, chunk_size);
-  run->stream = working_set(group, call) > group->host->caches.shared;
+  /* In place, the output's lines have just been read, so streaming them saves nothing. */
+  run->stream = call->send != call->recv && outgrows_cache(group, call);
 
+  /* process_vm_readv pins each page, and has measured slower than staging: only a rule picks it. */
   if (algorithm == ALGORITHM_DIRECT) {
     return shape.offers;
   }
-  return call->bytes >= group->host->caches.core / 4 ? shape.offers & ~OFFER_FOREIGN_SEND : 0;
+  return worth_exposing(group, call) ? shape.offers & ~OFFER_FOREIGN_SEND : 0;
 }

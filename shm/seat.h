@@ -42,8 +42,8 @@ struct seat {
   /* Written by the owner on every call, and read by others only when they have stalled. */
   alignas(2 * CACHE_LINE) _Atomic uint64_t entered_number;
   _Atomic uint64_t entered_count, entered_shape, completed, rejected_from, rejected_to;
-  _Atomic int64_t watched_at; /* when a stalled wait last looked for the reason */
-  _Atomic bool left, shrunk;
+  _Atomic int64_t watched_at;   /* when a stalled wait last looked for the reason */
+  _Atomic uint8_t left, shrunk; /* not bool: `flocc status` must survive any value */
 
   /* Seldom written. */
   alignas(2 * CACHE_LINE) _Atomic uint32_t alarm; /* enum alarm; the first notice stays */

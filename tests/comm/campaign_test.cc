@@ -94,6 +94,7 @@ std::string strike(unsigned seed) {
   Job job(size);
   job.env(layouts()[random() % 4 == 0])
       .env("FLOCC_RUNTIME_TIMEOUT", blow == STOP_FOR_GOOD ? "500ms" : "20s");
+  job.env("FLOCC_RULES_BROADCAST", "direct");  // so that ranks die while their buffers are read
   job.deadline(30).start_bare(
       [&](Rank &me) { work_until_struck(me, seed, blow, victim, *progress); });
 

@@ -189,26 +189,30 @@ TEST_CASE("a wait hook runs during a wait, and can end it") {
 TEST_CASE("a rank that gives up while its buffer is being read fails the reader too") {
   constexpr size_t COUNT = 1 << 18;
   Shared<std::atomic<int>> stage;
-  const Outcome outcome = Job(2).env("FLOCC_SHM_CHUNK_SIZE", "1MiB").run([&](Rank &me) {
-    void *memory = nullptr;
-    EXPECT_OK(flocc_alloc(me.comm, COUNT * 4, &memory));
-    auto *data = static_cast<int32_t *>(memory);
-    EXPECT_OK(flocc_broadcast(data, COUNT, FLOCC_I32, 0, me.comm));
-    flocc_request *request = nullptr;
-    int done = 0;
-    // The reader raises its first flag only, and the root both of its own.
-    EXPECT(eventually([&] { return *stage == 1 - me.rank; }));
-    EXPECT_OK(flocc_ibroadcast(data, COUNT, FLOCC_I32, 0, me.comm, &request));
-    if (me.rank == 0) {
-      EXPECT_OK(flocc_test(request, &done, nullptr));
-      EXPECT_OK(flocc_abort(me.comm));
-      EXPECT_STATUS(flocc_wait(request, nullptr), FLOCC_ERR_ABORTED);
-      std::fill_n(data, COUNT, -1);
-    }
-    ++*stage;
-    EXPECT(eventually([&] { return *stage == 2; }));
-    if (me.rank == 1) EXPECT_STATUS(flocc_wait(request, nullptr), FLOCC_ERR_ABORTED);
-    EXPECT_OK(flocc_free(memory));
-  });
+  const Outcome outcome =
+      Job(2)
+          .env("FLOCC_RULES_BROADCAST", "direct")
+          .env("FLOCC_SHM_CHUNK_SIZE", "1MiB")
+          .run([&](Rank &me) {
+            void *memory = nullptr;
+            EXPECT_OK(flocc_alloc(me.comm, COUNT * 4, &memory));
+            auto *data = static_cast<int32_t *>(memory);
+            EXPECT_OK(flocc_broadcast(data, COUNT, FLOCC_I32, 0, me.comm));
+            flocc_request *request = nullptr;
+            int done = 0;
+            // The reader raises its first flag only, and the root both of its own.
+            EXPECT(eventually([&] { return *stage == 1 - me.rank; }));
+            EXPECT_OK(flocc_ibroadcast(data, COUNT, FLOCC_I32, 0, me.comm, &request));
+            if (me.rank == 0) {
+              EXPECT_OK(flocc_test(request, &done, nullptr));
+              EXPECT_OK(flocc_abort(me.comm));
+              EXPECT_STATUS(flocc_wait(request, nullptr), FLOCC_ERR_ABORTED);
+              std::fill_n(data, COUNT, -1);
+            }
+            ++*stage;
+            EXPECT(eventually([&] { return *stage == 2; }));
+            if (me.rank == 1) EXPECT_STATUS(flocc_wait(request, nullptr), FLOCC_ERR_ABORTED);
+            EXPECT_OK(flocc_free(memory));
+          });
   REQUIRE(outcome.problems() == "");
 }

@@ -93,6 +93,19 @@ TEST_CASE("requests may be awaited after destroy: those that had ended keep thei
   REQUIRE(outcome.problems() == "");
 }
 
+TEST_CASE("ranks on the short path meet ranks on the planned one") {
+  const auto mix = [](Rank &me) {
+    setenv("FLOCC_RUNTIME_WAITING", me.rank % 2 ? "spin" : "sleep", 1);
+  };
+  const Outcome outcome = Job(GENERATE(2, 3, 8)).before(mix).run([](Rank &me) {
+    for (const size_t count : {0, 1, 8, 9, 292, 293, 1024, 1025, 2048, 2049}) {
+      EXPECT_OK(checked_sum(me.comm, count, static_cast<int32_t>(count)));
+      EXPECT_OK(flocc_barrier(me.comm));
+    }
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
 TEST_CASE("destroy does not wait for another communicator's traffic") {
   Shared<std::atomic<bool>> destroyed;
   const Outcome outcome = Job(2).run([&](Rank &me) {

@@ -7,6 +7,7 @@
 #include <ucontext.h>
 
 #include <catch2/catch.hpp>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 
@@ -151,12 +152,11 @@ TEST_CASE("hundreds of parts take no descriptor and under 64 KiB each, and give 
 }
 
 TEST_CASE("a large reduction reads arena buffers where they lie") {
-  constexpr size_t BYTES = 4 * MIB;
+  constexpr size_t BYTES = 64 * MIB;
   static const char *buffers[2];
   static std::atomic<size_t> read_in_place;
-  const auto add = [](void * /*context*/, void *left, const void *right, size_t count) {
-    for (size_t i = 0; i < count; i++)
-      static_cast<char *>(left)[i] ^= static_cast<const char *>(right)[i];
+  const auto take_last = [](void * /*context*/, void *left, const void *right, size_t count) {
+    memcpy(left, right, count);
     if (right >= buffers[1] && right < buffers[1] + BYTES) read_in_place += count;
   };
   const Outcome outcome = Job(2).threads().run([&](Rank &me) {
@@ -165,7 +165,7 @@ TEST_CASE("a large reduction reads arena buffers where they lie") {
     std::vector<char> recv(BYTES);
     EXPECT_OK(flocc_alloc(me.comm, BYTES, &send));
     buffers[me.rank] = static_cast<char *>(send);
-    EXPECT_OK(flocc_op_create(me.comm, "xor", 1, 0, add, nullptr, &op));
+    EXPECT_OK(flocc_op_create(me.comm, "last", 1, 0, take_last, nullptr, &op));
     EXPECT_OK(flocc_allreduce(send, recv.data(), BYTES, FLOCC_U8, op, me.comm));
     EXPECT(read_in_place == BYTES);
     EXPECT_OK(flocc_free(send));
@@ -180,11 +180,12 @@ TEST_CASE("a container that refuses NUMA calls or process_vm_readv changes no re
     }
     if (me.rank == 1) refuse_syscall(SYS_process_vm_readv);
   };
-  const Outcome outcome = Job(2).before(confine).run([](Rank &me) {
-    std::vector<int32_t> data(4 * MIB, me.rank + 1);
-    EXPECT_OK(flocc_broadcast(data.data(), data.size(), FLOCC_I32, 0, me.comm));
-    EXPECT(data == std::vector<int32_t>(data.size(), 1));
-  });
+  const Outcome outcome =
+      Job(2).env("FLOCC_RULES_BROADCAST", "direct").before(confine).run([](Rank &me) {
+        std::vector<int32_t> data(4 * MIB, me.rank + 1);
+        EXPECT_OK(flocc_broadcast(data.data(), data.size(), FLOCC_I32, 0, me.comm));
+        EXPECT(data == std::vector<int32_t>(data.size(), 1));
+      });
   REQUIRE(outcome.problems() == "");
 }
 
