@@ -89,6 +89,26 @@ TEST_CASE("every operation gives the right result over RDMA") {
   CHECK(packets_sent("rxe1") - odd > 1000);
 }
 
+TEST_CASE("hosts of several ranks share memory within and use RDMA between") {
+  const auto place = [](Rank &me) {
+    alternate_devices(me);
+    const rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+    // Ranks of different users cannot share memory.
+    EXPECT(setrlimit(RLIMIT_MEMLOCK, &limit) == 0 && setuid(60000 + me.rank % 2) == 0);
+  };
+  const uint64_t before = packets_sent("rxe0");
+  Job job(5);
+  const support::Outcome outcome =
+      job.env("FLOCC_NET_TRANSPORT", "verbs").before(place).run([](Rank &me) {
+        expect_sum(me, kKiB);
+        expect_sum(me, kMiB);
+        EXPECT(link_to(me, (me.rank + 2) % (me.rank % 2 ? 4 : 6)) == "shm");
+        EXPECT(link_to(me, 1 - me.rank % 2) == "verbs");
+      });
+  REQUIRE(outcome.problems() == "");
+  CHECK(packets_sent("rxe0") - before > kMiB / (4 * kKiB));
+}
+
 TEST_CASE("RDMA is chosen unasked, and queue pairs are made on first use") {
   const uint64_t before = packets_sent("rxe0");
   const support::Outcome outcome = Job(8).env(apart()).run([](Rank &me) {
