@@ -1,10 +1,7 @@
 // Which ranks share memory, and what they learn about their machine.
 #include <arpa/inet.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -86,16 +83,6 @@ void pin_to(int nth) {
     if (CPU_ISSET(cpu, &allowed) && nth-- == 0) CPU_SET(cpu, &chosen);
   }
   EXPECT(sched_setaffinity(0, sizeof chosen, &chosen) == 0);
-}
-
-void refuse(unsigned call) {
-  sock_filter filter[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                          BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-                          BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-                          BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-  const sock_fprog program = {std::size(filter), filter};
-  EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-  EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 }
 
 // The addresses of this network namespace's TCP listeners; any IPv6 one counts as "IPv6".
@@ -255,8 +242,8 @@ TEST_CASE("ranks are crowded when they outnumber their CPUs, shared memory or no
 TEST_CASE("a sandbox may refuse NUMA calls, and a job of one needs no socket") {
   const int size = GENERATE(1, 3);
   const Outcome outcome = Job(size).run_bare([&](Rank &) {
-    for (const int call : {SYS_get_mempolicy, SYS_set_mempolicy, SYS_mbind}) refuse(call);
-    if (size == 1) refuse(SYS_socket);
+    for (const int call : {SYS_get_mempolicy, SYS_set_mempolicy, SYS_mbind}) refuse_syscall(call);
+    if (size == 1) refuse_syscall(SYS_socket);
     EXPECT_OK(work_together(nullptr));
   });
   REQUIRE(outcome.problems() == "");

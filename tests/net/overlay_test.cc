@@ -1,9 +1,6 @@
 // The service thread, on loopback: notes, goodbyes, deaths, silence and strangers.
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <linux/tcp.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -53,18 +50,6 @@ std::vector<int> sockets_with(int level, int option) {
     if (getsockopt(fd, level, option, &value, &length) == 0 && value) found.push_back(fd);
   }
   return found;
-}
-
-void refuse_system_call(uint32_t number) {
-  sock_filter program[] = {
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  };
-  const sock_fprog filter{std::size(program), program};
-  EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-  EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
 }
 
 void expect_sum(Rank &me) {
@@ -259,7 +244,7 @@ TEST_CASE("where io_uring is refused, auto uses sockets and forcing it fails on 
   if (!net_test::has_io_uring()) return;
   const uint32_t refused = GENERATE(SYS_io_uring_setup, SYS_io_uring_enter);
   const Outcome outcome = Job(3).env("FLOCC_SHM_ENABLE", "false").run_bare([&](Rank &me) {
-    if (me.rank == 1) refuse_system_call(refused);
+    if (me.rank == 1) refuse_syscall(refused);
     if (const Node node(me.rank, me.size); me.rank == 1) {
       const char *reason = nullptr;
       EXPECT(net_transport(node.net, 0, &reason) != TRANSPORT_IO_URING);
@@ -331,7 +316,7 @@ TEST_CASE("data goes through the ring only with io_uring, whose later refusal is
   job.env("FLOCC_SHM_ENABLE", "false").env("FLOCC_NET_TRANSPORT", ring ? "io_uring" : "socket");
   const Outcome outcome = job.run([&](Rank &me) {
     expect_sum(me);
-    if (me.rank == 1) refuse_system_call(SYS_io_uring_enter);
+    if (me.rank == 1) refuse_syscall(SYS_io_uring_enter);
     flocc_status status = FLOCC_OK;
     for (int i = 0; i < 3 && status == FLOCC_OK; i++) status = flocc_barrier(me.comm);
     EXPECT_STATUS(status, ring ? FLOCC_ERR_PEER_LOST : FLOCC_OK);
