@@ -1,18 +1,4 @@
-load("//tools/bazel:flocc.bzl", "c_library")
-
-# Only these files may use the wider instructions: the rest must run on any x86-64.
-INSTRUCTION_SETS = {
-    "avx2": [
-        "-mavx2",
-        "-mf16c",
-    ],
-    "avx512": [
-        "-mavx512bw",
-        "-mavx512dq",
-        "-mavx512vl",
-    ],
-    "scalar": [],
-}
+load("//tools/bazel:flocc.bzl", "INSTRUCTION_SETS", "c_library")
 
 [c_library(
     name = isa,

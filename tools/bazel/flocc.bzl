@@ -1,4 +1,4 @@
-"""The compiler settings that all of flocc's targets share."""
+"""The compiler settings that all of flocc's targets share. setup.py reads them too."""
 
 WARNINGS = ["-Wall", "-Wextra"]
 
@@ -10,6 +10,20 @@ C_OPTIONS = WARNINGS + [
     "-fno-plt",
     "-fno-semantic-interposition",
 ]
+
+# Only shm/kernels/NAME.c may use the wider instructions: the rest must run on any x86-64.
+INSTRUCTION_SETS = {
+    "avx2": [
+        "-mavx2",
+        "-mf16c",
+    ],
+    "avx512": [
+        "-mavx512bw",
+        "-mavx512dq",
+        "-mavx512vl",
+    ],
+    "scalar": [],
+}
 
 def c_library(name, srcs = None, hdrs = None, copts = [], **attributes):
     """A C library; by default, all sources and headers of its folder."""
