@@ -1,0 +1,153 @@
+/* flocc._core: what the extension's files share.
+ *
+ * The GIL guards every field here. It is released around each call of the library that can take
+ * one of its locks, because an operator or a log callback asks for the GIL while holding that. */
+#pragma once
+
+#define Py_LIMITED_API 0x030b0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <flocc.h>
+#include <stdbool.h>
+#include <string.h>
+#include <unistd.h>
+
+struct state {
+  PyObject *comm_type, *request_type, *operator_type, *memory_type;
+  PyObject *errors; /* exception classes, by status */
+  PyObject *message_type;
+  PyObject *exchange_name, *is_neg_name, *is_conj_name;
+};
+
+struct comm {
+  PyObject base;
+  struct state *state;
+  flocc_comm *handle;
+  PyObject *family; /* a list of the callbacks of one flocc_init, shared by all that stem from it */
+  int rank, size;
+  pid_t process;
+  int users; /* calls under way; the last to leave a closed communicator destroys it */
+  bool closed, in_collective;
+  unsigned long destroyer;   /* the thread that is in flocc_destroy, or 0 */
+  struct call *last_dropped; /* a ring of the running calls whose Request is gone */
+};
+
+struct user_operator {
+  PyObject base;
+  PyObject *function, *error;
+  flocc_op op;
+  size_t element_size;
+  bool failed;
+};
+
+/* An array's memory, which stays valid until view_release. */
+struct view {
+  void *data;
+  size_t count;
+  flocc_dtype dtype;
+  PyObject *owner;
+  Py_buffer buffer;
+};
+
+/* The arguments of one operation, and while it runs, its request. */
+struct call {
+  int kind;
+  struct view send, recv;
+  size_t count;
+  flocc_dtype dtype;
+  flocc_op op;
+  struct user_operator *user_operator;
+  int root, destination, send_tag, source, recv_tag;
+  size_t *send_counts, *recv_counts; /* each followed by its displacements */
+  bool receives;
+  flocc_message message;
+  flocc_request *request;
+  flocc_request *verdict; /* on whether user_operator failed on any rank */
+  bool operator_failed;
+  struct call *next;
+};
+
+#define METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* module.c. Both raise functions return NULL. */
+PyObject *raise_error(const struct state *state, flocc_status status, const char *format, ...);
+/* The library's last failure, unless a signal handler or a callback has already raised. */
+PyObject *raise_status(const struct state *state, flocc_status status);
+bool succeeded(const struct state *state, flocc_status status);
+PyObject *object_new(PyObject *type);
+void object_free(void *object);
+
+/* gil.c */
+PyThreadState *gil_release(void);
+#define WITHOUT_GIL(statement)                    \
+  do {                                            \
+    PyThreadState *const thread_ = gil_release(); \
+    statement;                                    \
+    PyEval_RestoreThread(thread_);                \
+  } while (0)
+void watch_signals(flocc_comm *comm);
+
+struct exception {
+  PyObject *type, *value, *traceback;
+};
+struct exception exception_suspend(void);
+/* Reports an exception that was raised meanwhile as unraisable. */
+void exception_resume(struct exception suspended);
+PyObject *exception_take(void);
+PyObject *exception_raise(PyObject *exception);
+
+/* Brackets Python code that the library calls, perhaps with a lock held. */
+struct callback {
+  PyGILState_STATE gil;
+  struct exception suspended;
+  bool collected;
+};
+struct callback callback_enter(void);
+void callback_leave(struct callback callback);
+bool check_outside_callback(const struct state *state);
+
+/* view.c. `operation` and `name` are for the error. */
+bool view_take(const struct state *state, PyObject *array, bool writable, const char *operation,
+               const char *name, struct view *view);
+void view_release(struct view *view);
+
+/* comm.c */
+extern const PyType_Spec comm_spec;
+/* Owns the handle, also if it fails. */
+PyObject *comm_wrap(struct state *state, PyObject *type, flocc_comm *handle, PyObject *family);
+bool comm_enter(struct comm *comm, bool collective);
+void comm_leave(struct comm *comm, bool collective);
+/* Spends a call number, so that the next collective cannot pair with the peers' current one. */
+void comm_reject(struct comm *comm);
+
+/* arguments.c */
+bool call_prepare(struct call *call, struct comm *comm, PyObject *const *values, Py_ssize_t count,
+                  PyObject *keywords);
+void call_release(struct call *call);
+
+/* calls.c */
+PyObject *call_perform(struct comm *comm, int kind, bool blocking, PyObject *const *values,
+                       Py_ssize_t count, PyObject *keywords);
+PyObject *call_result(const struct state *state, const struct call *call);
+
+/* request.c */
+extern const PyType_Spec request_spec;
+/* Owns the running call, also if it fails. */
+PyObject *request_wrap(struct comm *comm, struct call *call);
+PyObject *request_wait(PyObject *object, PyObject *unused);
+/* Frees the dropped calls that have ended. */
+void requests_reap(struct comm *comm);
+
+/* operator.c */
+extern const PyType_Spec operator_spec;
+PyObject *operator_create(struct comm *comm, PyObject *arguments);
+
+/* memory.c */
+extern const PyType_Spec memory_spec;
+PyObject *memory_allocate(struct comm *comm, PyObject *size);
+
+/* init.c */
+PyObject *core_init(PyObject *module, PyObject *arguments);
+
+/* report.c */
+PyObject *report_comm(struct comm *comm, PyObject *unused);

@@ -1,0 +1,192 @@
+/* Requests. A running call keeps its arrays alive, whatever becomes of its Request. */
+#include "bindings/python/core/core.h"
+
+enum { POLL_MICROSECONDS = 50 };
+
+struct request {
+  PyObject base;
+  struct comm *comm;
+  struct call *call;        /* NULL once it has ended */
+  PyObject *result, *error; /* then one of these is set */
+  unsigned long waiter;     /* the thread that is in the library with it, or 0 */
+};
+
+static flocc_status advance_one(flocc_request **request, bool blocking, flocc_message *message) {
+  int done = 1;
+  flocc_status status = FLOCC_OK;
+  if (*request) {
+    status = blocking ? flocc_wait(*request, message) : flocc_test(*request, &done, message);
+  }
+  if (done || status != FLOCC_OK) {
+    *request = NULL;
+  }
+  return status;
+}
+
+/* A failure ends the verdict too, with the same sentence, so the later status stands for both. */
+static flocc_status advance(struct call *call, bool blocking) {
+  flocc_status status;
+  PyThreadState *thread = gil_release();
+  status = advance_one(&call->request, blocking, &call->message);
+  if (!call->request && call->verdict) {
+    const flocc_status second = advance_one(&call->verdict, blocking || status != FLOCC_OK, NULL);
+    status = second == FLOCC_OK ? status : second;
+  }
+  PyEval_RestoreThread(thread);
+  return status;
+}
+
+static bool running(const struct call *call) { return call->request || call->verdict; }
+
+static void discard(struct call *call) {
+  call_release(call);
+  PyMem_Free(call);
+}
+
+static void keep(struct comm *comm, struct call *call) {
+  struct call *last = comm->last_dropped;
+  call->next = last ? last->next : call;
+  if (last) {
+    last->next = call;
+  }
+  comm->last_dropped = call;
+}
+
+/* Stops at the second call that still runs. One would do to pass a receive that never ends, but
+ * then the ring could grow as fast as it is looked at. */
+void requests_reap(struct comm *comm) {
+  for (int kept = 0; comm->last_dropped && kept < 2;) {
+    struct call *call = comm->last_dropped->next;
+    comm->last_dropped->next = call->next;
+    if (call == comm->last_dropped) {
+      comm->last_dropped = NULL;
+    }
+    advance(call, !comm->handle);
+    if (running(call)) {
+      keep(comm, call);
+      kept++;
+    } else {
+      discard(call);
+    }
+  }
+}
+
+PyObject *request_wrap(struct comm *comm, struct call *call) {
+  struct request *request = (struct request *)object_new(comm->state->request_type);
+  if (!request) {
+    keep(comm, call);
+    return NULL;
+  }
+  request->comm = (struct comm *)Py_NewRef(&comm->base);
+  request->call = call;
+  return &request->base;
+}
+
+static PyObject *raise_operator_failure(const struct state *state, const struct call *call) {
+  PyObject *error = call->user_operator->error;
+  return error ? exception_raise(error)
+               : raise_error(state, FLOCC_ERR_ABORTED, "the operator raised on another rank");
+}
+
+/* Records the outcome. A signal handler's exception stays raised, for this wait alone. */
+static void conclude(struct request *request, flocc_status status) {
+  const struct state *state = request->comm->state;
+  const struct exception interruption = exception_suspend();
+  struct call *call = request->call;
+  request->result = status != FLOCC_OK      ? raise_status(state, status)
+                    : call->operator_failed ? raise_operator_failure(state, call)
+                                            : call_result(state, call);
+  request->error = exception_take();
+  request->call = NULL;
+  discard(call);
+  exception_resume(interruption);
+}
+
+/* Raises only what keeps it from looking, or what a signal handler raised. */
+static bool look(struct request *request, bool blocking) {
+  struct comm *comm = request->comm;
+  const unsigned long self = PyThread_get_thread_ident();
+  if (!check_outside_callback(comm->state)) {
+    return false;
+  }
+  while (request->call && (request->waiter || comm->destroyer)) {
+    if (!blocking) {
+      return true;
+    }
+    if (request->waiter == self || comm->destroyer == self || comm->process != getpid()) {
+      return raise_error(comm->state, FLOCC_ERR_ARGUMENT,
+                         "a signal handler or a forked child cannot take over a wait");
+    }
+    WITHOUT_GIL(usleep(POLL_MICROSECONDS));
+    if (PyErr_CheckSignals() != 0) {
+      return false;
+    }
+  }
+  if (request->call) {
+    request->waiter = self;
+    comm->users++;
+    const flocc_status status = advance(request->call, blocking);
+    if (!running(request->call)) {
+      conclude(request, status);
+    }
+    request->waiter = 0;
+    comm_leave(comm, false);
+  }
+  return !PyErr_Occurred();
+}
+
+PyObject *request_wait(PyObject *object, PyObject *Py_UNUSED(unused)) {
+  struct request *request = (struct request *)object;
+  if (!look(request, true)) {
+    return NULL;
+  }
+  return request->error ? exception_raise(request->error) : Py_NewRef(request->result);
+}
+
+static PyObject *request_test(PyObject *object, PyObject *Py_UNUSED(unused)) {
+  struct request *request = (struct request *)object;
+  if (!look(request, false)) {
+    return NULL;
+  }
+  return request->error ? exception_raise(request->error) : PyBool_FromLong(!request->call);
+}
+
+/* Waiting here could deadlock, so the communicator inherits a call that still runs. */
+static void request_dealloc(struct request *request) {
+  struct comm *comm = request->comm;
+  PyObject_GC_UnTrack(request);
+  if (request->call) {
+    const struct exception suspended = exception_suspend();
+    keep(comm, request->call);
+    if (!comm->handle && !comm->destroyer) {
+      requests_reap(comm);
+    }
+    exception_resume(suspended);
+  }
+  Py_XDECREF(request->result);
+  Py_XDECREF(request->error);
+  Py_DECREF(&comm->base);
+  object_free(request);
+}
+
+/* The error's traceback holds the frame that holds the request. */
+static int request_traverse(struct request *request, visitproc visit, void *arg) {
+  Py_VISIT(request->error);
+  return 0;
+}
+
+static const PyMethodDef methods[] = {
+    {"wait", request_wait, METH_NOARGS, "Waits for the operation; a receive returns its Message."},
+    {"test", request_test, METH_NOARGS, "Whether the operation is done. Raises if it failed."},
+    {"__class_getitem__", Py_GenericAlias, METH_O | METH_CLASS, NULL},
+    {0}};
+
+static const PyType_Slot slots[] = {{Py_tp_dealloc, request_dealloc},
+                                    {Py_tp_traverse, request_traverse},
+                                    {Py_tp_methods, (void *)methods},
+                                    {Py_tp_doc, "An operation that was started."},
+                                    {0}};
+
+const PyType_Spec request_spec = {"flocc.Request", sizeof(struct request), 0,
+                                  Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_HAVE_GC,
+                                  (PyType_Slot *)slots};

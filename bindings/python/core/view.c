@@ -1,0 +1,138 @@
+/* Finds an array's memory, through the buffer protocol or DLPack. */
+#include "bindings/python/core/core.h"
+#include "bindings/python/core/dlpack.h"
+
+static const char *const NOT_CONTIGUOUS =
+    "is not contiguous; use numpy.ascontiguousarray() or Tensor.contiguous()";
+static const char *const UNKNOWN_DTYPE = "has a dtype that flocc does not support";
+static const char *const UNREADABLE = "cannot be read as an array";
+
+static bool find_dtype(int code, size_t bytes, flocc_dtype *dtype) {
+  static const uint8_t codes[] = {
+      [FLOCC_BOOL] = DL_BOOL,     [FLOCC_I8] = DL_INT,      [FLOCC_U8] = DL_UINT,
+      [FLOCC_I16] = DL_INT,       [FLOCC_U16] = DL_UINT,    [FLOCC_I32] = DL_INT,
+      [FLOCC_U32] = DL_UINT,      [FLOCC_I64] = DL_INT,     [FLOCC_U64] = DL_UINT,
+      [FLOCC_F16] = DL_FLOAT,     [FLOCC_BF16] = DL_BFLOAT, [FLOCC_F32] = DL_FLOAT,
+      [FLOCC_F64] = DL_FLOAT,     [FLOCC_C64] = DL_COMPLEX, [FLOCC_C128] = DL_COMPLEX,
+      [FLOCC_F8E4M3] = DL_E4M3FN, [FLOCC_F8E5M2] = DL_E5M2};
+  for (*dtype = 0; *dtype < sizeof codes; ++*dtype) {
+    if (codes[*dtype] == code && flocc_dtype_size(*dtype) == bytes) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/* The DLPack code for a format of the struct module, or -1. */
+static int code_of(const char *format) {
+  format += *format == '@' || *format == '=' || *format == '<';
+  if (!strcmp(format, "Zf") || !strcmp(format, "Zd") || !strcmp(format, "F") ||
+      !strcmp(format, "D")) {
+    return DL_COMPLEX;
+  }
+  if (!format[0] || format[1]) {
+    return -1;
+  }
+  return strchr("efd", *format)       ? DL_FLOAT
+         : strchr("bhilqn", *format)  ? DL_INT
+         : strchr("BHILQNc", *format) ? DL_UINT
+         : *format == '?'             ? DL_BOOL
+                                      : -1;
+}
+
+/* These return what is wrong with the array, or NULL. */
+
+static const char *from_buffer(PyObject *array, bool writable, struct view *view) {
+  Py_buffer *buffer = &view->buffer;
+  if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) != 0) {
+    return UNREADABLE;
+  }
+  if (!find_dtype(code_of(buffer->format ? buffer->format : "B"), buffer->itemsize, &view->dtype)) {
+    return UNKNOWN_DTYPE;
+  }
+  view->data = buffer->buf;
+  view->count = buffer->len / buffer->itemsize;
+  return !PyBuffer_IsContiguous(buffer, 'C') ? NOT_CONTIGUOUS
+         : writable && buffer->readonly      ? "is read-only, but receives the result"
+                                             : NULL;
+}
+
+static const char *from_tensor(const struct dl_tensor *tensor, struct view *view) {
+  if (tensor->device_type != DL_CPU) {
+    return "is not in CPU memory";
+  }
+  if (tensor->lanes != 1 || !find_dtype(tensor->code, tensor->bits / 8, &view->dtype)) {
+    return UNKNOWN_DTYPE;
+  }
+  bool contiguous = true;
+  int64_t count = 1;
+  for (int i = tensor->dimensions - 1; i >= 0; i--) {
+    contiguous &= !tensor->strides || tensor->shape[i] == 1 || tensor->strides[i] == count;
+    count *= tensor->shape[i];
+  }
+  view->data = tensor->data + tensor->byte_offset;
+  view->count = count;
+  return contiguous || count == 0 ? NULL : NOT_CONTIGUOUS;
+}
+
+static bool answers_yes(PyObject *array, PyObject *method) {
+  PyObject *answer = PyObject_CallMethodObjArgs(array, method, NULL);
+  const bool yes = answer == Py_True;
+  Py_XDECREF(answer);
+  PyErr_Clear();
+  return yes;
+}
+
+static const struct dl_exchange *exchange_of(const struct state *state, PyObject *array) {
+  PyObject *capsule = PyObject_GetAttr((PyObject *)Py_TYPE(array), state->exchange_name);
+  const struct dl_exchange *exchange =
+      capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
+  Py_XDECREF(capsule);
+  PyErr_Clear();
+  return exchange && exchange->major == DL_MAJOR_VERSION && exchange->describe ? exchange : NULL;
+}
+
+static const char *from_dlpack(const struct state *state, PyObject *array, struct view *view) {
+  const struct dl_exchange *exchange = exchange_of(state, array);
+  const char *problem = NULL;
+  if (exchange) { /* many times faster than a capsule */
+    struct dl_tensor tensor;
+    view->owner = Py_NewRef(array);
+    problem = exchange->describe(array, &tensor) == 0 ? from_tensor(&tensor, view) : UNREADABLE;
+  } else if (PyObject_HasAttrString(array, "__dlpack__")) {
+    view->owner = PyObject_CallMethod(array, "__dlpack__", NULL);
+    const struct dl_tensor *tensor =
+        view->owner ? PyCapsule_GetPointer(view->owner, "dltensor") : NULL;
+    problem = tensor ? from_tensor(tensor, view) : UNREADABLE;
+  } else {
+    return "is not an array: it has neither the buffer protocol nor DLPack";
+  }
+  /* torch keeps these as flags that DLPack drops, so the memory holds other values. */
+  const bool is_complex = view->dtype == FLOCC_C64 || view->dtype == FLOCC_C128;
+  if (!problem && (answers_yes(array, state->is_neg_name) ||
+                   (is_complex && answers_yes(array, state->is_conj_name)))) {
+    return "is lazily negated or conjugated; use resolve_neg() or resolve_conj()";
+  }
+  return problem;
+}
+
+bool view_take(const struct state *state, PyObject *array, bool writable, const char *operation,
+               const char *name, struct view *view) {
+  const char *problem = PyObject_CheckBuffer(array) ? from_buffer(array, writable, view)
+                                                    : from_dlpack(state, array, view);
+  if (!problem) {
+    return true;
+  }
+  PyObject *cause = exception_take();
+  raise_error(state, problem == UNKNOWN_DTYPE ? FLOCC_ERR_UNSUPPORTED : FLOCC_ERR_ARGUMENT,
+              cause ? "%s: %s %s: %S" : "%s: %s %s", operation, name, problem, cause);
+  Py_XDECREF(cause);
+  return false;
+}
+
+void view_release(struct view *view) {
+  if (view->buffer.obj) {
+    PyBuffer_Release(&view->buffer);
+  }
+  Py_CLEAR(view->owner);
+}
