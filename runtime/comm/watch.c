@@ -65,11 +65,19 @@ static flocc_status check_deadline(struct flocc_request *request, int64_t now) {
   return now >= deadline ? time_out(request) : FLOCC_OK;
 }
 
+static flocc_status find_obstacle(struct flocc_request *request) {
+  if (request->kind->watch) {
+    TRY(request->kind->watch(request));
+  }
+  const flocc_comm *comm = request->comm;
+  return comm->network && comm->world->net ? net_check(comm->world->net) : FLOCC_OK;
+}
+
 static flocc_status diagnose(struct flocc_request *request, int64_t now, bool timed) {
   flocc_comm *comm = request->comm;
   world_update_fates(comm->world);
   show_activity(request, now);
-  if (request->kind->watch && request->kind->watch(request) != FLOCC_OK) {
+  if (find_obstacle(request) != FLOCC_OK) {
     const int enough = comm->network ? REMOTE_SUSPICIONS : LOCAL_SUSPICIONS;
     return ++request->suspicions >= enough ? error_last()->status : FLOCC_OK;
   }

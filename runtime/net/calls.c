@@ -42,6 +42,7 @@ struct calls {
   struct call *newest;
   int strangers, dialing[PURPOSE_COUNT];
   int64_t paused_until;
+  int shortage;                   /* the errno value of the last accept, if that lacked something */
   uint8_t lines[][PURPOSE_COUNT]; /* by peer: enum line */
 };
 
@@ -223,19 +224,26 @@ static void answer(struct watch *listener) {
   struct calls *calls = (struct calls *)listener;
   struct call draft = {.peer = UNKNOWN, .deadline = loop_now(calls->loop) + ANSWER_PATIENCE};
   draft.watch.fd = socket_accept(listener->fd, &draft.remote);
+  calls->shortage = 0;
   if (start(calls, draft)) {
     if (++calls->strangers > STRANGER_LIMIT + PURPOSE_COUNT * calls->roster->size) {
       drop_oldest_stranger(calls);
     }
   } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
-    error_system(errno, "cannot accept a connection");
+    const int number = errno;
     if (!drop_oldest_stranger(calls)) {
+      calls->shortage = number;
+      calls_check(calls);
       log_line(calls->roster->settings, calls->paused_until ? FLOCC_LOG_DEBUG : FLOCC_LOG_WARN,
                calls->roster->rank, "%s", error_last()->text);
       loop_watch(calls->loop, listener, 0);
       calls->paused_until = loop_now(calls->loop) + LISTEN_PAUSE;
     }
   }
+}
+
+flocc_status calls_check(const struct calls *calls) {
+  return calls->shortage ? error_system(calls->shortage, "cannot accept a connection") : FLOCC_OK;
 }
 
 struct calls *calls_open(struct loop *loop, const struct roster *roster, int listener,

@@ -24,6 +24,8 @@ struct calls *calls_open(struct loop *loop, const struct roster *roster, int lis
                          const struct calls_owner owners[PURPOSE_COUNT]);
 /* NULL is allowed. Only between rounds of the loop. */
 void calls_close(struct calls *calls);
+/* An error that names the limit, while a caller cannot be accepted. */
+flocc_status calls_check(const struct calls *calls);
 /* Once in every round of the loop. */
 void calls_tick(struct calls *calls);
 

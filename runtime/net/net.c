@@ -162,6 +162,8 @@ void net_tell(struct net *net, int rank, const void *note, size_t bytes) {
   service_tell(net->router.service, rank, note, size_min(bytes, NET_NOTE_LIMIT));
 }
 
+flocc_status net_check(struct net *net) { return service_check(net->router.service); }
+
 /* What a rank has sent must be on its peers' hosts before they hear its goodbye. */
 static void flush(struct net *net) {
   struct link *link = net_link(net);

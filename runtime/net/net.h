@@ -38,6 +38,8 @@ enum transport net_transport(const struct net *net, int rank, const char **reaso
 /* Sends a note to one rank or to all others, without waiting; it gets out even if the process ends
  * next. Any thread, the listener included. Every note passes through every rank. */
 void net_tell(struct net *net, int rank, const void *note, size_t bytes);
+/* An error that names the limit, while this rank lacks what it takes to accept a connection. */
+flocc_status net_check(struct net *net);
 /* Says goodbye, in bounded time. NULL is allowed. */
 void net_close(struct net *net);
 

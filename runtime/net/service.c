@@ -245,6 +245,13 @@ void service_tell(struct service *service, int rank, const void *note, size_t by
   unlock_and_nudge(service);
 }
 
+flocc_status service_check(struct service *service) {
+  lock(service);
+  const flocc_status status = calls_check(service->calls);
+  unlock(service);
+  return status;
+}
+
 void service_dial(struct service *service, int peer) {
   const struct failure before = *error_last(); /* the caller's own call may yet succeed */
   lock(service);

@@ -32,6 +32,7 @@ flocc_status service_open(const struct roster *roster, int socket,
 void service_close(struct service *service);
 
 void service_tell(struct service *service, int rank, const void *note, size_t bytes);
+flocc_status service_check(struct service *service);
 /* Asks for a connection for the link. */
 void service_dial(struct service *service, int peer);
 

@@ -341,3 +341,22 @@ TEST_CASE("a rank that has no descriptor for a connection names the limit") {
   });
   REQUIRE(outcome.problems() == "");
 }
+
+TEST_CASE("a rank that has no descriptor to accept a connection names the limit on both") {
+  const Gate gate;
+  const Outcome outcome = Job(2).env("FLOCC_SHM_ENABLE", "false").run([&](Rank &me) {
+    rlimit limit{};
+    EXPECT(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    const rlimit none{0, limit.rlim_max};
+    EXPECT(me.rank == 1 || setrlimit(RLIMIT_NOFILE, &none) == 0);
+    gate.pass(me.size);
+    int value = 0;
+    const flocc_status status =
+        me.rank == 0 ? flocc_recv(&value, 1, FLOCC_I32, FLOCC_ANY_SOURCE, 0, me.comm, nullptr)
+                     : flocc_barrier(me.comm);
+    EXPECT(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    EXPECT_ERROR(status, FLOCC_ERR_SYSTEM, "cannot accept a connection");
+    EXPECT_ERROR(status, FLOCC_ERR_SYSTEM, "RLIMIT_NOFILE");
+  });
+  REQUIRE(outcome.problems() == "");
+}
