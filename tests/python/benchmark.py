@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 
 import flocc
-from transformer import Transformer, ddp, decoding, tensor_parallel, training
+from transformer import Transformer, ddp, decoding, sharded_by_hand, tensor_parallel, training
 
 TURNS, TURN_SECONDS = 5, 0.1
 SIZES = [8, 1 << 10, 64 << 10, 1 << 20, 8 << 20, 64 << 20]
@@ -61,8 +61,9 @@ def main():
         compare(f"all_reduce of {nbytes} bytes", steps)
     steps = [training(ddp(Transformer(256, 4), group), rank, size).__next__ for group in groups]
     compare("DDP step, 3.3M parameters", steps)
-    models = [tensor_parallel(Transformer(256, 4), group) for group in groups]
-    compare("tensor-parallel decoding, one token", [decoding(m, 1).__next__ for m in models])
+    for name, shard in ("DTensor", tensor_parallel), ("by hand", sharded_by_hand):
+        steps = [decoding(shard(Transformer(256, 4), group), 1).__next__ for group in groups]
+        compare(f"tensor-parallel decoding step, {name}", steps)
     overhead()
     dist.barrier()
     dist.destroy_process_group()

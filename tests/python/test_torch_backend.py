@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from torch.distributed import ReduceOp
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 
 import flocc
 from ranks import on_ranks, run_processes
@@ -268,3 +269,24 @@ def test_the_package_takes_tensors(comm):
     for words, tensor in refused.items():
         with pytest.raises(flocc.Error, match=words):
             comm.allreduce(tensor)
+
+
+@in_group
+def test_ddp_with_hooks_and_unused_parameters(rank):
+    def gradient(hook=None, **options):
+        torch.manual_seed(0)
+        model = torch.nn.Linear(2, 4)
+        model.unused = torch.nn.Parameter(torch.ones(1)) if options else None
+        parallel = torch.nn.parallel.DistributedDataParallel(model, **options)
+        if hook:
+            parallel.register_comm_hook(None, hook)
+        with parallel.join():
+            for _ in range(2):
+                model.zero_grad()
+                parallel(data(rank)).sum().backward()
+        return model.weight.grad
+
+    expected = sum(data(other) for other in RANKS).sum(0).expand(4, 2) / SIZE
+    torch.testing.assert_close(gradient(), expected)
+    torch.testing.assert_close(gradient(find_unused_parameters=True), expected)
+    torch.testing.assert_close(gradient(fp16_compress_hook), expected, rtol=1e-2, atol=0)

@@ -48,7 +48,9 @@ def ddp(model, group=None):
 
 
 def mesh_of(group):
-    return DeviceMesh.from_group(group or dist.group.WORLD, "cpu")
+    # DTensor's caches take meshes of the same ranks and names for one, whatever their backends.
+    names = (str(dist.get_backend(group)),)
+    return DeviceMesh.from_group(group or dist.group.WORLD, "cpu", mesh_dim_names=names)
 
 
 def fsdp(model, group=None):
@@ -63,6 +65,20 @@ def tensor_parallel(model, group=None):
     plan |= {name: RowwiseParallel() for name in ("out", "down")}
     for block in model.blocks:
         parallelize_module(block, mesh_of(group), plan)
+    return model
+
+
+def sharded_by_hand(model, group=None):
+    """Tensor parallelism as inference servers write it: plain tensors and blocking calls."""
+    rank, size = dist.get_rank(group), dist.get_world_size(group)
+    for block in model.blocks:
+        for layer in block.query, block.key, block.value, block.up:
+            layer.weight.data = layer.weight.data.chunk(size)[rank]
+            layer.bias.data = layer.bias.data.chunk(size)[rank]
+        for layer in block.out, block.down:
+            layer.weight.data = layer.weight.data.chunk(size, 1)[rank].contiguous()
+            layer.bias.data /= size
+            layer.register_forward_hook(lambda _, __, output: dist.all_reduce(output, group=group))
     return model
 
 

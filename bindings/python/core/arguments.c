@@ -31,8 +31,12 @@ struct parser {
    false)
 
 static bool bind_keyword(struct parser *parser, PyObject *keyword, PyObject *value) {
+  const char *name = PyUnicode_AsUTF8AndSize(keyword, NULL);
+  if (!name) {
+    return false;
+  }
   const enum parameter *parameter = parser->operation->parameters;
-  while (*parameter && PyUnicode_CompareWithASCIIString(keyword, names[*parameter]) != 0) {
+  while (*parameter && strcmp(name, names[*parameter]) != 0) {
     parameter++;
   }
   if (!*parameter || parser->given[*parameter]) {

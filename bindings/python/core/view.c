@@ -26,16 +26,13 @@ static bool find_dtype(int code, size_t bytes, flocc_dtype *dtype) {
 /* The DLPack code for a format of the struct module, or -1. */
 static int code_of(const char *format) {
   format += *format == '@' || *format == '=' || *format == '<';
-  if (!strcmp(format, "Zf") || !strcmp(format, "Zd") || !strcmp(format, "F") ||
-      !strcmp(format, "D")) {
-    return DL_COMPLEX;
-  }
   if (!format[0] || format[1]) {
-    return -1;
+    return !strcmp(format, "Zf") || !strcmp(format, "Zd") ? DL_COMPLEX : -1;
   }
   return strchr("efd", *format)       ? DL_FLOAT
          : strchr("bhilqn", *format)  ? DL_INT
          : strchr("BHILQNc", *format) ? DL_UINT
+         : strchr("FD", *format)      ? DL_COMPLEX
          : *format == '?'             ? DL_BOOL
                                       : -1;
 }
@@ -107,9 +104,10 @@ static const char *from_dlpack(const struct state *state, PyObject *array, struc
   } else {
     return "is not an array: it has neither the buffer protocol nor DLPack";
   }
-  /* torch keeps these as flags that DLPack drops, so the memory holds other values. */
+  /* torch keeps these as flags that DLPack drops, so the memory holds other values. Asking is slow,
+   * and the only negated view, conj().imag, is contiguous only with one element. */
   const bool is_complex = view->dtype == FLOCC_C64 || view->dtype == FLOCC_C128;
-  if (!problem && (answers_yes(array, state->is_neg_name) ||
+  if (!problem && ((view->count == 1 && answers_yes(array, state->is_neg_name)) ||
                    (is_complex && answers_yes(array, state->is_conj_name)))) {
     return "is lazily negated or conjugated; use resolve_neg() or resolve_conj()";
   }
