@@ -223,6 +223,7 @@ def test_what_is_unsupported_raises(rank):
         "2 tensors, for 3 ranks": lambda: dist.all_gather([ones, ones], ones),
         "cannot be split": lambda: dist.all_to_all_single(ones, ones.clone()),
         "one tensor": lambda: dist.group.WORLD.allreduce([ones, ones]),
+        "use new_group": lambda: dist.group.WORLD.split_group([0, 1]),
         "timeout is fixed": lambda: dist.group.WORLD.set_timeout(timedelta(seconds=1)),
     }
     for words, call in refused.items():

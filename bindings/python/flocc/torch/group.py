@@ -35,6 +35,7 @@ class ProcessGroup(dist.ProcessGroup):
             "runtime.progress_thread": True,
         }
         self._comm = flocc.init(rank=rank, size=size, store=TorchStore(store), settings=settings)
+        self._comm.barrier()  # the store ends with rank 0, which must not leave while others read
         self._store = store
         self._name = self._description = ""
         self._issuing = threading.RLock()  # callbacks of futures issue collectives too
@@ -185,6 +186,12 @@ class ProcessGroup(dist.ProcessGroup):
 
     def set_timeout(self, timeout: timedelta) -> None:
         raise flocc.UnsupportedError("flocc: a group's timeout is fixed when the group is made")
+
+    def split_group(self, *arguments: Any, **keywords: Any) -> None:
+        """torch's own would crash for want of a C++ backend."""
+        raise flocc.UnsupportedError("flocc: groups cannot be split or merged; use new_group()")
+
+    merge_remote_group = split_group
 
     def get_group_store(self) -> dist.Store:
         return self._store
