@@ -119,9 +119,9 @@ static flocc_status meet(const flocc_options *options, struct settings *settings
   if (status == FLOCC_OK) {
     status = tables_allocate(&tables, identity.size);
   }
-  status = agree_on_settings(meeting, status, settings, identity.size, &tables);
+  const flocc_status agreed = agree_on_settings(meeting, status, settings, identity.size, &tables);
   if (status == FLOCC_OK) {
-    status = join(world, meeting, &identity, &tables, comm);
+    status = agreed == FLOCC_OK ? join(world, meeting, &identity, &tables, comm) : agreed;
   }
   const struct failure failure = *error_last();
   meeting_close(meeting);
