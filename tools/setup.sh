@@ -3,10 +3,10 @@
 # shellcheck disable=SC2034  # the variables are for those scripts
 
 BUILD_PACKAGES=(
-  bazel-bootstrap bazel-rules-java bazel-skylib build-essential
+  bazel-bootstrap bazel-rules-java bazel-skylib build-essential pkgconf
   libhiredis-dev libibverbs-dev libinih-dev libnuma-dev libsodium-dev liburing-dev
 )
-TEST_PACKAGES=(catch2 cmake iproute2 nftables pkgconf python3 qemu-user redis-server spin)
+TEST_PACKAGES=(catch2 cmake iproute2 nftables python3 qemu-user redis-server spin)
 CI_PACKAGES=(git openmpi-bin)
 
 CACHE=~/.cache/flocc
