@@ -6,6 +6,8 @@
 #include "runtime/comm/watch.h"
 
 enum { TURNS_PER_CLOCK = 32 };
+#define SLOW_YIELD (250 * MICROSECOND)
+#define SHARING_MEMORY (100 * MILLISECOND)
 
 struct waiter {
   struct flocc_request *request;
@@ -129,16 +131,31 @@ static void look_up(struct waiter *waiter) {
   }
 }
 
+/* Ranks with a core each may still find themselves sharing one, with each other or another program.
+ * A yield that is slow to return shows it; spinning then only keeps the peer waiting. */
+static void rest_on_own_core(struct waiter *waiter, int64_t idle) {
+  struct world *world = waiter->request->comm->world;
+  const int64_t awake_time = world->settings.runtime.spin_time;
+  const bool shared = waiter->now < atomic_load(&world->core_shared_until);
+  if (idle >= (shared ? awake_time / 64 : awake_time)) {
+    doze(waiter);
+  } else if (idle >= awake_time / 2) {
+    sched_yield();
+    if (clock_now() - waiter->now > SLOW_YIELD) {
+      atomic_store(&world->core_shared_until, waiter->now + SHARING_MEMORY);
+    }
+  }
+}
+
 static void rest(struct waiter *waiter) {
   const struct world *world = waiter->request->comm->world;
-  const int64_t awake_time = world->settings.runtime.spin_time;
   const int64_t idle = waiter->now - waiter->moved_at;
-  if (waiter->waiting == WAITING_SPIN) {
-    return;
-  }
-  if (waiter->waiting == WAITING_SLEEP || (waiter->waiting == WAITING_AUTO && idle >= awake_time)) {
+  if (waiter->waiting == WAITING_AUTO && !world->topology.crowded) {
+    rest_on_own_core(waiter, idle);
+  } else if (waiter->waiting == WAITING_SLEEP ||
+             (waiter->waiting == WAITING_AUTO && idle >= world->settings.runtime.spin_time)) {
     doze(waiter);
-  } else if (!world_spins(world) || idle >= awake_time / 2) {
+  } else if (waiter->waiting != WAITING_SPIN) {
     sched_yield();
   }
 }

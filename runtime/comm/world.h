@@ -23,7 +23,8 @@ struct world {
   struct link *network_link;
   struct net *net; /* NULL on one host */
   struct trace *trace;
-  _Atomic uint8_t *fates; /* by rank: enum fate; see world_fate */
+  _Atomic int64_t core_shared_until; /* see rest_on_own_core */
+  _Atomic uint8_t *fates;            /* by rank: enum fate; see world_fate */
 
   /* Guards the messenger, the request queues, the host's seats and what follows. */
   pthread_mutex_t lock;

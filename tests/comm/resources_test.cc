@@ -86,7 +86,8 @@ void *__wrap_calloc(size_t count, size_t bytes) {
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 TEST_CASE("steady state makes no system call and allocates nothing") {
-  const Outcome outcome = Job(2).env("FLOCC_SHM_SINGLE_COPY", "false").run([](Rank &me) {
+  // The longer spin rides out other programs, which the promise does not cover.
+  const Outcome outcome = Job(2).env("FLOCC_RUNTIME_SPIN_TIME", "40ms").run([](Rank &me) {
     std::vector<float> a(1 << 19), b(a.size());
     const auto work = [&] {
       for (const size_t count : {1, 500, 1 << 18})
@@ -113,6 +114,20 @@ TEST_CASE("waiting a second for a straggler takes under 5% of a core") {
     const clock_t start = clock();
     EXPECT_OK(checked_sum(me.comm));
     EXPECT(clock() - start < CLOCKS_PER_SEC / 20);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("ranks that end up on one core stop spinning against each other") {
+  const int cpu = sched_getcpu();
+  const Outcome outcome = Job(2).run([&](Rank &me) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    EXPECT(sched_setaffinity(0, sizeof one, &one) == 0);
+    const clock_t start = clock();
+    for (int call = 0; call < 4000; call++) EXPECT_OK(flocc_barrier(me.comm));
+    EXPECT(clock() - start < CLOCKS_PER_SEC); /* a full spin in every other call makes 2 s */
   });
   REQUIRE(outcome.problems() == "");
 }
