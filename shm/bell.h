@@ -15,12 +15,6 @@ struct bell {
   _Atomic uint32_t state;
 };
 
-/* Between two looks at a flag. Looking less often leaves the line with its writer for longer. */
-static inline void spin_pause(void) {
-  __builtin_ia32_pause();
-  __builtin_ia32_pause();
-}
-
 static inline void bell_fence(void) { atomic_thread_fence(memory_order_seq_cst); }
 
 static inline uint32_t bell_arm(struct bell *bell) {

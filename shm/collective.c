@@ -36,7 +36,7 @@ static void begin(struct group *group, unsigned offers) {
 }
 
 flocc_status shm_start(struct group *group, const struct call *call) {
-  const unsigned offers = plan_run(group, call, &group->run);
+  const unsigned offers = plan_run(group, call);
   if (group->run.box == BOX_STAGING && !group->staged) {
     /* All members get here in the same call; an empty round tells them that the rest are ready. */
     TRY(group_reserve_staging(group));
@@ -49,7 +49,7 @@ flocc_status shm_start(struct group *group, const struct call *call) {
 }
 
 void shm_adopt(struct group *group, const struct call *call) {
-  plan_run(group, call, &group->run);
+  plan_run(group, call);
   group->run.next = &group->run.phases[1];
   group->run.state = RUN_WORKING;
 }

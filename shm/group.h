@@ -54,6 +54,7 @@ struct group {
   int index, size;
   uint64_t round;     /* the latest that this member has entered */
   int arrived;        /* how far its wait has come in that round */
+  size_t prefetch;    /* bytes of a slot's payload to fetch along with its flag */
   size_t small_limit; /* see shm/small.h; 0 if no call may take that path */
   struct member *members;
   struct seat *seat;

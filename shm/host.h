@@ -39,8 +39,9 @@ struct host_peer {
 
 /* The same on all ranks of a host. */
 struct caches {
-  size_t core;   /* the largest cache that a core has to itself */
-  size_t shared; /* the last level */
+  size_t core;    /* the largest cache that a core has to itself */
+  size_t shared;  /* one cache of the last level */
+  size_t sharers; /* the CPUs that share one of those */
 };
 
 struct host {

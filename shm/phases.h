@@ -60,13 +60,25 @@ static inline const char *input_of(struct group *group, int member, size_t offse
   return exposed ? exposed + offset : inbox(group, member) + staged;
 }
 
+/* The input that the next chunk will stage in return for what is now copied from `from` to `to`. */
+static inline uintptr_t next_input(const struct run *run, const char *to, const char *from) {
+  const struct call *call = run->call;
+  const uintptr_t next = (uintptr_t)call->send + run->lane;
+  if (call->kind == COLLECTIVE_ALLGATHER) {
+    return next + run->start;
+  }
+  const bool mirrored = call->kind == COLLECTIVE_ALLREDUCE || call->kind == COLLECTIVE_ALLTOALL;
+  return mirrored && !call->uneven && !run->offers ? next + (size_t)(to - call->recv)
+                                                   : (uintptr_t)from;
+}
+
 /* Copies into the caller's output. */
 static inline void copy_out(const struct group *group, char *to, const char *from, size_t bytes) {
   if (to == from) {
     return;
   }
   if (group->run.stream) {
-    group->kernels->copy_stream(to, from, bytes);
+    group->kernels->copy_stream(to, from, bytes, next_input(&group->run, to, from));
   } else {
     memcpy(to, from, bytes);
   }

@@ -122,9 +122,11 @@ static size_t larger_buffer(const struct group *group, const struct call *call) 
   return call->bytes * (call->kind >= COLLECTIVE_ALLGATHER ? (size_t)group->size : 1);
 }
 
-/* Whether all members' inputs and outputs together are more than the last cache holds. */
+/* Whether the inputs and outputs of the members that share a last-level cache fill it. */
 static bool outgrows_cache(const struct group *group, const struct call *call) {
-  return 2 * larger_buffer(group, call) * (size_t)group->size > group->host->caches.shared;
+  const struct caches *caches = &group->host->caches;
+  const size_t sharing = size_min((size_t)group->size, size_max(caches->sharers, 1));
+  return 2 * larger_buffer(group, call) * sharing >= caches->shared;
 }
 
 /* A line that a peer has read must be won back when its owner next writes it, which costs more than
@@ -148,7 +150,9 @@ size_t plan_small_limit(const struct group *group) {
   return limit;
 }
 
-unsigned plan_run(const struct group *group, const struct call *call, struct run *run) {
+unsigned plan_run(struct group *group, const struct call *call) {
+  struct run *run = &group->run;
+  group->prefetch = 0;
   run->call = call; /* field by field, as in call_init */
   run->start = 0;
   run->lane = run->end = call->bytes;
@@ -177,12 +181,14 @@ unsigned plan_run(const struct group *group, const struct call *call, struct run
   run->lane = run->end;
   if (run->end <= SLOT_PAYLOAD && run->end * shape.lanes <= SLOT_PAYLOAD) {
     run->box = run->end * shape.lanes <= SLOT_INLINE ? BOX_TINY : BOX_SLOT;
+    group->prefetch = worth_prefetching(run->end * shape.lanes);
     return 0;
   }
   run->box = BOX_STAGING;
   run->lane = choose_lane(group, call, run->end, shape.lanes, chunk_size);
   /* In place, the output's lines have just been read, so streaming them saves nothing. */
-  run->stream = call->send != call->recv && outgrows_cache(group, call);
+  const bool in_place = call->send == call->recv && call->kind != COLLECTIVE_BROADCAST;
+  run->stream = !in_place && outgrows_cache(group, call);
 
   /* process_vm_readv pins each page, and has measured slower than staging: only a rule picks it. */
   if (algorithm == ALGORITHM_DIRECT) {

@@ -8,4 +8,4 @@ size_t plan_small_limit(const struct group *group);
 
 /* Fills in the run's phases and geometry, which depend only on what all members agree on. Returns
  * the offers (enum offer) that this member may make, if the run stages. */
-unsigned plan_run(const struct group *group, const struct call *call, struct run *run);
+unsigned plan_run(struct group *group, const struct call *call);

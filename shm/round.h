@@ -50,12 +50,21 @@ static inline void slot_publish(struct slot *slot, const struct signature *signa
   atomic_store_explicit(&slot->round, round, FLAG_STORE_ORDER);
 }
 
+/* A few lines of payload can travel while the flag does. More would only be taken from their
+ * writer. */
+static inline size_t worth_prefetching(size_t box_bytes) {
+  return box_bytes > SLOT_INLINE && box_bytes <= 8 * CACHE_LINE ? box_bytes : 0;
+}
+
 enum step round_mismatch(const struct group *group, const struct signature *signature, int member);
 
 /* Whether the member's flag is up for the current round, and for the same call. */
 static inline enum step member_arrived(const struct group *group, const struct signature *signature,
                                        int member) {
   const struct slot *slot = slot_of(group, member, group->round);
+  for (size_t line = 0; line < group->prefetch; line += CACHE_LINE) {
+    __builtin_prefetch(slot->payload + line);
+  }
   if (atomic_load_explicit(&slot->round, memory_order_acquire) != group->round) {
     return STEP_AGAIN;
   }

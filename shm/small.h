@@ -18,6 +18,7 @@ static inline void small_enter(struct group *group, const struct call *call) {
   if (call->bytes > 0) {
     memcpy(small_box(slot, call->bytes), call->send, call->bytes);
   }
+  group->prefetch = worth_prefetching(call->bytes);
   round_enter(group, &call->signature);
 }
 

@@ -38,7 +38,7 @@ ALWAYS_INLINE enum step spin_on_small(struct group *group, const struct call *ca
     if (step != STEP_AGAIN) {
       return step;
     }
-    spin_pause();
+    __builtin_ia32_pause();
   }
   shm_adopt(group, call);
   return STEP_AGAIN;
@@ -50,7 +50,7 @@ static inline enum step spin_on_planned(struct group *group, const struct call *
   }
   enum step step = shm_step(group);
   for (int spins = 0; step == STEP_AGAIN && spins < BRIEF_SPINS; spins++) {
-    spin_pause();
+    __builtin_ia32_pause();
     step = shm_step(group);
   }
   return step;

@@ -1,6 +1,8 @@
 #include "runtime/topology/machine.h"
 
+#include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -33,11 +35,30 @@ void machine_describe(struct card *card) {
   card->numa_node = node_holding(&card->cpus);
 }
 
+/* Leaves `line` as it is if sysfs does not have the fact. */
+static void read_cache_fact(int level, const char *name, char *line, int size) {
+  char path[96];
+  snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/cache/index%d/%s", sched_getcpu(),
+           level, name);
+  FILE *file = fopen(path, "re");
+  if (file) {
+    (void)!fgets(line, size, file);
+    fclose(file);
+  }
+}
+
+/* From sysfs: on AMD, sysconf gives the sum of a socket's last-level caches, even in a small VM.
+ * The defaults are those of a modest server. */
 struct caches machine_caches(void) {
-  const long second = sysconf(_SC_LEVEL2_CACHE_SIZE), third = sysconf(_SC_LEVEL3_CACHE_SIZE);
-  /* Where the C library cannot tell, as on most Arm machines, assume a modest server. */
-  return (struct caches){.core = second > 0 ? (size_t)second : 512 * KIB,
-                         .shared = third > 0 ? (size_t)third : 8 * MIB};
+  char second[32] = "512K", third[32] = "32768K", map[CPU_SETSIZE / 2] = "ff";
+  read_cache_fact(2, "size", second, sizeof second);
+  read_cache_fact(3, "size", third, sizeof third);
+  read_cache_fact(3, "shared_cpu_map", map, sizeof map);
+  struct caches caches = {strtoul(second, NULL, 10) * KIB, strtoul(third, NULL, 10) * KIB, 0};
+  for (char *word = map; isxdigit((unsigned char)*word); word += *word == ',') {
+    caches.sharers += (size_t)__builtin_popcountl(strtoul(word, &word, 16));
+  }
+  return caches;
 }
 
 static bool is_overbooked(const struct card *cards, int size, uint64_t kernel,

@@ -11,8 +11,9 @@ struct kernels {
   const char *name;
   /* All NULL for a meaningless pair. */
   reduce_fn *reduce[DTYPE_COUNT][OP_COUNT][REDUCE_STAGES];
-  /* memcpy that writes dst past the cache. */
-  void (*copy_stream)(void *dst, const void *src, size_t bytes);
+  /* memcpy that writes dst past the cache. Meanwhile it prefetches as many bytes from `ahead`,
+   * which need not be mapped, so that reads from memory overlap the writes. */
+  void (*copy_stream)(void *dst, const void *src, size_t bytes, uintptr_t ahead);
 };
 
 extern const struct kernels kernels_scalar, kernels_avx2, kernels_avx512;

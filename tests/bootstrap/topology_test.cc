@@ -15,6 +15,7 @@
 
 #include "tests/bootstrap/places.h"
 #include "tests/bootstrap/probe.h"
+#include "tests/support/command.h"
 
 using namespace support;
 
@@ -299,4 +300,20 @@ TEST_CASE("256 ranks of an ordinary user fit a host under the usual limit, and 2
     EXPECT_ERROR(probe_topology(nullptr, &unused), FLOCC_ERR_UNSUPPORTED, "the limit is 256");
   });
   REQUIRE(outcome.problems() == "");
+}
+
+struct Caches {  // as in shm/host.h, which C++ cannot include
+  size_t core, shared, sharers;
+};
+extern "C" Caches machine_caches();
+
+TEST_CASE("the last-level cache's size is that of one cache, not of a socket's") {
+  const std::string listed = run_command({"lscpu", "--bytes", "--caches=LEVEL,ONE-SIZE"}).out;
+  const size_t row = listed.find(" 3 ");
+  if (row == std::string::npos) {
+    WARN("skipped: lscpu lists no third-level cache");
+    return;
+  }
+  CHECK(machine_caches().shared == std::stoul(listed.substr(row + 3)));
+  CHECK(machine_caches().sharers >= 1);
 }

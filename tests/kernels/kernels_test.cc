@@ -273,7 +273,7 @@ TEST_CASE("a streaming copy is a copy", "[brief]") {
     for (size_t bytes = 0; bytes < 1000; bytes++) {
       const Bytes data = random_bytes(Random(bytes), bytes);
       uint8_t *to = scratch.take(bytes);
-      set->copy_stream(to, scratch.copy(data), bytes);
+      set->copy_stream(to, scratch.copy(data), bytes, 0);
       REQUIRE((std::equal(data.begin(), data.end(), to) && scratch.release()));
     }
   }

@@ -25,7 +25,7 @@ static flocc_status open_ranks(struct simulated_host *simulated, const int *node
   for (int rank = 0; rank < size; rank++) {
     struct host *host = &simulated->hosts[rank];
     *host = (struct host){.arena = rank ? arena_retain(arena) : arena,
-                          .caches = {512 * KIB, 32 * MIB},
+                          .caches = {512 * KIB, 32 * MIB, 8},
                           .index = rank,
                           .size = size,
                           .peers = calloc((size_t)size, sizeof *host->peers)};

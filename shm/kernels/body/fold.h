@@ -208,12 +208,15 @@ INLINE void fold(struct recipe recipe, const struct reducer *reducer, struct ope
     }                                                                                          \
   }
 
-static void copy_stream(void *dst, const void *src, size_t bytes) {
+static void copy_stream(void *dst, const void *src, size_t bytes, uintptr_t ahead) {
   char *to = dst;
   const char *from = src;
   size_t at = size_min(bytes_to_line(to), bytes);
   memcpy(to, from, at);
   for (; bytes - at >= BLOCK_BYTES; at += BLOCK_BYTES) {
+    for (size_t line = 0; line < BLOCK_BYTES; line += CACHE_LINE) {
+      __builtin_prefetch((const void *)(ahead + at + line));
+    }
     vec block[BLOCK_VECTORS];
     EACH_VECTOR(i, BLOCK_VECTORS) block[i] = load(from + at + i * VECTOR_BYTES, VECTOR_BYTES);
     EACH_VECTOR(i, BLOCK_VECTORS) store_stream(to + at + i * VECTOR_BYTES, block[i], VECTOR_BYTES);

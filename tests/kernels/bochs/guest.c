@@ -178,7 +178,7 @@ static bool copies_agree(const struct kernels *wide) {
   for (size_t bytes = 0; bytes < (size_t)3 * WIDEST_BLOCK; bytes++) {
     const size_t gap = bytes % 7;
     uint8_t *dst = marked(DST, bytes, gap);
-    wide->copy_stream(dst, region_end(SOURCE) - bytes, bytes);
+    wide->copy_stream(dst, region_end(SOURCE) - bytes, bytes, 0);
     if (!agree(FLOCC_U8, dst, region_end(SOURCE) - bytes, bytes) || !is_marked(dst, bytes, gap)) {
       print("guest: a streaming copy differs");
       return false;
