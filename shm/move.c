@@ -45,7 +45,7 @@ void put_block(struct group *group) {
   const struct run *run = &group->run;
   const size_t bytes = chunk_of(run, run->call->own_bytes);
   if (bytes > 0 && stages_send(run) && has_readers(group)) {
-    memcpy(outbox(group), run->call->send + run->start, bytes);
+    copy_payload(outbox(group), run->call->send + run->start, bytes);
   }
 }
 
@@ -76,7 +76,7 @@ void fetch_cell(struct group *group, int member, char *to, struct span cell, boo
   if (output) {
     copy_out(group, to, from, cell.bytes);
   } else {
-    memcpy(to, from, cell.bytes);
+    copy_payload(to, from, cell.bytes);
   }
 }
 
@@ -111,8 +111,8 @@ void put_lanes(struct group *group) {
     const int reader = member_after(group, distance);
     const struct span cell = cell_of(run, &run->send_blocks, reader);
     if (cell.bytes > 0) {
-      memcpy(box + lane_offset(run, group->index, reader), run->call->send + cell.offset,
-             cell.bytes);
+      copy_payload(box + lane_offset(run, group->index, reader), run->call->send + cell.offset,
+                   cell.bytes);
     }
   }
 }

@@ -22,7 +22,8 @@ void put_cells(struct group *group) {
   for (int c = 0; c < group->size && stages_send(run); c++) {
     const struct span cell = cell_of(run, &run->send_blocks, c);
     if (cell.bytes > 0 && relay_of(group, node, c) != group->index) {
-      memcpy(outbox(group) + (size_t)c * run->lane, run->call->send + cell.offset, cell.bytes);
+      copy_payload(outbox(group) + (size_t)c * run->lane, run->call->send + cell.offset,
+                   cell.bytes);
     }
   }
 }

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "runtime/base/copy.h"
 #include "shm/expose.h"
 #include "shm/round.h"
 
@@ -80,7 +81,7 @@ static inline void copy_out(const struct group *group, char *to, const char *fro
   if (group->run.stream) {
     group->kernels->copy_stream(to, from, bytes, next_input(&group->run, to, from));
   } else {
-    memcpy(to, from, bytes);
+    copy_payload(to, from, bytes);
   }
 }
 

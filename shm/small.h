@@ -3,6 +3,7 @@
  * differ about using it, and shm_step can take over from it at any time. */
 #pragma once
 
+#include "runtime/base/copy.h"
 #include "shm/round.h"
 
 static inline bool small_fits(const struct group *group, enum collective kind, size_t bytes) {
@@ -16,7 +17,7 @@ static inline char *small_box(struct slot *slot, size_t bytes) {
 static inline void small_enter(struct group *group, const struct call *call) {
   struct slot *slot = slot_of(group, group->index, group->round + 1);
   if (call->bytes > 0) {
-    memcpy(small_box(slot, call->bytes), call->send, call->bytes);
+    copy_payload(small_box(slot, call->bytes), call->send, call->bytes);
   }
   group->prefetch = worth_prefetching(call->bytes);
   round_enter(group, &call->signature);

@@ -1,6 +1,7 @@
 /* Turns the segments in a peer's rings back into frames, and lends bulk rings. */
 #include <string.h>
 
+#include "runtime/base/copy.h"
 #include "verbs/state.h"
 
 /* A ring that nobody has, or else the one that has gone unused for longest. */
@@ -84,7 +85,7 @@ static bool take_segment(struct peer *peer, enum message kind, size_t bytes) {
     return false;
   }
   if (in->destination != NULL) {
-    memcpy(in->destination, data, bytes);
+    copy_payload(in->destination, data, bytes);
     in->destination += bytes;
   }
   in->missing -= bytes;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "runtime/base/copy.h"
+
 /* Each has two of the JOB_LIMIT jobs, so that it can work on one while the other travels. */
 enum { DRIVER_LIMIT = JOB_LIMIT / 2, TAG_LIMIT = 1 << 30 };
 
@@ -147,7 +149,7 @@ void plan_work(struct plan *plan, work_fn *work, struct action action) {
 
 static void copy(const struct task *task, const struct action *action) {
   (void)task;
-  memcpy(action->to, action->from, action->bytes);
+  copy_payload(action->to, action->from, action->bytes);
 }
 
 void plan_copy(struct plan *plan, char *to, const char *from, size_t bytes) {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "runtime/base/copy.h"
+
 struct rows rows_padded(struct plan *plan, size_t width) {
   const size_t bytes = width * (size_t)plan->layout->size;
   return (struct rows){plan_scratch(plan), {.kind = CUT_BY_RANK, .bytes = bytes, .unit = width}};
@@ -35,9 +37,9 @@ static void copy_rows(const struct task *task, const struct action *action) {
     const size_t bytes = overlap(block_bytes(blocks, rank), action->offset, action->bytes);
     const size_t offset = block_offset(blocks, rank) + action->offset;
     if (bytes > 0 && unpack) {
-      memcpy(call->recv + offset, row, bytes);
+      copy_payload(call->recv + offset, row, bytes);
     } else if (bytes > 0) {
-      memcpy(row, call->send + offset, bytes);
+      copy_payload(row, call->send + offset, bytes);
     }
     row += action->number & ROWS_EXACT ? bytes : action->bytes;
   }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/base/copy.h"
 #include "shm/link/ring.h"
 
 /* In place of the peer, marks a send that is the link's own copy of a withdrawn one. */
@@ -139,7 +140,7 @@ static void pull(struct shm_link *self, struct pair *pair) {
       pair->destination = sink->place(sink->context, pair->rank, &pair->frame);
     }
     if (pair->destination) {
-      memcpy(pair->destination, piece, bytes);
+      copy_payload(pair->destination, piece, bytes);
       pair->destination += bytes;
     }
     if (ring_free(&pair->in, &self->shape)) {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "runtime/base/copy.h"
+
 #define RINGS_BUDGET (2 * MIB)
 #define LARGEST_RING (256 * KIB)
 #define LARGEST_PIECE (16 * KIB)
@@ -71,7 +73,7 @@ bool ring_put(struct ring_end *end, const struct ring_shape *shape, const struct
 
   struct cell *cell = &end->ring->cells[end->cells++ & (shape->cells - 1)];
   if (!in_cell) {
-    memcpy(pass_data(end, shape, bytes), *payload, bytes);
+    copy_payload(pass_data(end, shape, bytes), *payload, bytes);
   }
   /* The consumer is polling this line, so the writes to it come last and close together. */
   memcpy(cell->body, frame->words, sizeof frame->words);

@@ -27,3 +27,9 @@ catch_test(
     srcs = ["ring_test.cc"],
     deps = [":ring_traffic"],
 )
+
+catch_test(
+    name = "copy_test",
+    srcs = ["copy_test.cc"],
+    deps = ["//runtime/base"],
+)
