@@ -5,6 +5,7 @@ import importlib
 import os
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -13,7 +14,10 @@ ROOT = Path(__file__).resolve().parent.parent
 SIZES = (8, 256, 4 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20)
 FEWER_SIZES = SIZES[:-1]
 BARE = "bare loop"
+BARE_OPERATIONS = ("allreduce", "allgather", "alltoall", "broadcast", "halo")
 RESOLUTION = 0.001
+SAME_DISTANCE = 2  # cores in two L3 caches are about four times as far apart as cores in one
+MOST_RUNS = 40  # of a library, for each that is wanted
 
 Times = dict[str, list[float]]
 
@@ -27,6 +31,12 @@ class Case:
     tcp: bool = False
     most_calls: int = 2000
     settings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sample:
+    microseconds: float
+    distances: tuple[float, ...]  # of the cores before and after it, in nanoseconds
 
 
 CASES = {
@@ -67,7 +77,9 @@ def build(prefix: Path, peers: Path) -> None:
         ("mpich", "mpi", peers / "mpich", peers / "mpich", ["-lmpi"]),
         ("impi", "mpi", peers / "mpich", peers / "impi", ["-lmpi"]),
     ):
-        sources = [f"{ROOT}/benchmarks/{file}.c" for file in ("timer", f"with_{source}")]
+        sources = [
+            f"{ROOT}/benchmarks/{file}.c" for file in ("timer", "distance", f"with_{source}")
+        ]
         flags = ["-O3", "-march=native", "-fno-strict-aliasing", "-D_GNU_SOURCE", f"-I{ROOT}"]
         paths = [f"-I{headers}/include", f"-L{home}/lib", f"-Wl,-rpath,{home}/lib"]
         command = ["gcc", *flags, *sources, *paths, *libraries, "-o", f"{prefix}/timer-{name}"]
@@ -102,24 +114,41 @@ def launchers(case: Case, prefix: Path, peers: Path) -> dict[str, list[str]]:
         mpich = [f"{peers}/mpich/bin/mpiexec", "-bind-to", "core", *local, f"{prefix}/timer-mpich"]
         found["Open MPI, UCX"] = ["UCX_TLS=self,sm", *ucx]
         found["MPICH"] = ["UCX_TLS=self,sm", *mpich]
-    if case == Case():
+    if case == Case(case.operation) and case.operation in BARE_OPERATIONS:
         found[BARE] = [f"{prefix}/timer-bare"]
     return found
 
 
-def measure(case: Case, commands: dict[str, list[str]], rounds: int) -> Times:
-    """Each library's median time at each size."""
-    arguments = [case.operation, case.mode, *map(str, (case.most_calls, *case.sizes))]
-    runs: dict[str, list[list[float]]] = {name: [] for name in commands}
-    for _ in range(rounds):
+def run(command: list[str], case: Case, sizes: list[int]) -> list[Sample]:
+    arguments = [case.operation, case.mode, *map(str, (case.most_calls, *sizes))]
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as shared:
+        line = ["env", f"DISTANCE_FILE={shared.name}", *command, *arguments]
+        output = subprocess.check_output(line, text=True, timeout=600)
+    rows = [row.split()[1:] for row in output.splitlines() if row.startswith("microseconds")]
+    return [Sample(float(time), tuple(map(float, distances))) for time, *distances in rows]
+
+
+def measure(case: Case, commands: dict[str, list[str]], rounds: int, distance: float) -> Times:
+    """Each library's median time at each size, from runs with two ranks' cores that far apart."""
+    kept: dict[str, dict[int, list[float]]] = {
+        name: {size: [] for size in case.sizes} for name in commands
+    }
+
+    def counts(sample: Sample) -> bool:
+        low, high = distance / SAME_DISTANCE, distance * SAME_DISTANCE
+        return not distance or case.ranks > 2 or all(low < at < high for at in sample.distances)
+
+    for _ in range(rounds * MOST_RUNS):
         for name, command in commands.items():
-            output = subprocess.check_output(["env", *command, *arguments], text=True, timeout=600)
-            rows = [row.split() for row in output.splitlines() if row.startswith("microseconds")]
-            runs[name].append([float(row[1]) for row in rows])
+            if sizes := [size for size, times in kept[name].items() if len(times) < rounds]:
+                for size, sample in zip(sizes, run(command, case, sizes), strict=True):
+                    kept[name][size] += [sample.microseconds] if counts(sample) else []
+    if any(len(times) < rounds for row in kept.values() for times in row.values()):
+        sys.exit(f"{case.operation}: the cores were too seldom about {distance:.0f} ns apart")
     # A call can take less than the noise in the time that is taken off.
     return {
-        name: [max(median(times), RESOLUTION) for times in zip(*rows, strict=True)]
-        for name, rows in runs.items()
+        name: [max(median(times), RESOLUTION) for times in row.values()]
+        for name, row in kept.items()
     }
 
 
@@ -134,9 +163,9 @@ def time_label(time: float) -> str:
     return f"{time:.3g}" if time < 100 else f"{time:.0f}"
 
 
-def speed_ups(times: Times) -> list[float]:
+def speed_ups(times: Times, of: str = "flocc") -> list[float]:
     peers = [row for library, row in times.items() if library not in ("flocc", BARE)]
-    return [min(theirs) / ours for ours, *theirs in zip(times["flocc"], *peers, strict=True)]
+    return [min(theirs) / ours for ours, *theirs in zip(times[of], *peers, strict=True)]
 
 
 def markdown(head: list[str], rows: list[list[str]]) -> str:
@@ -155,10 +184,12 @@ def summary_table(sizes: tuple[int, ...], results: dict[str, Times]) -> str:
     rows = []
     for name, times in results.items():
         if CASES[name].sizes == sizes:
-            ratios = speed_ups(times)
-            pairs = zip(times["flocc"], ratios, strict=True)
-            cells = [f"{time_label(time)} ({ratio:.2f}x)" for time, ratio in pairs]
-            rows.append([name, *cells, f"{geometric_mean(ratios):.2f}x"])
+            for library in [each for each in ("flocc", BARE) if each in times]:
+                ratios = speed_ups(times, library)
+                pairs = zip(times[library], ratios, strict=True)
+                cells = [f"{time_label(time)} ({ratio:.2f}x)" for time, ratio in pairs]
+                label = name if library == "flocc" else f"{name}, {BARE}"
+                rows.append([label, *cells, f"{geometric_mean(ratios):.2f}x"])
     return markdown(["flocc's µs (speed-up)", *map(size_label, sizes), "Geometric mean"], rows)
 
 
@@ -184,16 +215,26 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--chart", type=Path, help="draw the allreduce case into this SVG file")
+    parser.add_argument(
+        "--distance",
+        type=float,
+        default=0,
+        help="count only runs in which a cache line's round trip takes about this many nanoseconds",
+    )
     args = parser.parse_intermixed_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"unknown case {unknown.pop()}; the cases are {', '.join(CASES)}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
     build(args.prefix, args.peers)
+    probe = Case("barrier", sizes=(8,))
+    (now,) = run(launchers(probe, args.prefix, args.peers)["flocc"], probe, [8])
+    print(f"A cache line's round trip takes {now.distances[0]:.0f} ns just now.", file=sys.stderr)
     results = {}
     for name in args.cases or CASES:
         case = CASES[name]
-        results[name] = measure(case, launchers(case, args.prefix, args.peers), args.rounds)
+        commands = launchers(case, args.prefix, args.peers)
+        results[name] = measure(case, commands, args.rounds, args.distance)
         output = sys.stdout if name == "allreduce" else sys.stderr
         print(library_table(name, results[name]), file=output, flush=True)
         if args.chart and name == "allreduce":

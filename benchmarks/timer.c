@@ -1,12 +1,14 @@
 /* usage: timer OPERATION fresh|in-place|arena|unchanged|uneven|one-root MOST_CALLS BYTES...
  * Prints the microseconds of a call at each size. Like a real worker, it writes the input before
  * each call and reads the output after it, unless "unchanged"; the time of that alone is taken off.
- * "uneven" calls the v-variant. The root changes with each call, unless "one-root". */
+ * "uneven" calls the v-variant. The root changes with each call, unless "one-root".
+ * If two ranks find a file named in DISTANCE_FILE, their distance before and after follows. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
+#include "benchmarks/distance.h"
 #include "benchmarks/library.h"
 
 enum { MOST_SAMPLES = 5, LARGEST = 64 << 20 };
@@ -190,14 +192,19 @@ int main(int argc, char **argv) {
   }
   trial.call.send = library_allocate(LARGEST + 4096, arena);
   trial.call.recv = one_buffer ? trial.call.send : library_allocate(LARGEST + 4096, arena);
+  const char *shared = trial.size == 2 ? getenv("DISTANCE_FILE") : NULL;
+  if (shared) distance_open(shared, trial.rank);
+  after_barrier();
   for (int i = 4; i < argc; i++) {
     const size_t bytes = strtoul(argv[i], NULL, 10);
     if (bytes == 0 || bytes > LARGEST) {
       fprintf(stderr, "timer: a size is 1 to %d bytes, not %s\n", LARGEST, argv[i]);
       return 2;
     }
+    const double before = shared ? distance_measure() : 0;
     const double microseconds = measure(&trial, bytes, strtoul(argv[3], NULL, 10));
-    if (trial.rank == 0) printf("microseconds %.4f\n", microseconds);
+    const double after = shared ? distance_measure() : 0;
+    if (trial.rank == 0) printf("microseconds %.4f %.0f %.0f\n", microseconds, before, after);
   }
   library_close();
   return 0;

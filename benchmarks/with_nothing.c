@@ -1,4 +1,4 @@
-/* About what the hardware allows an allreduce: two pinned processes that trade bounce buffers, with
+/* About what the hardware allows two copies: two pinned processes that trade bounce buffers, with
  * no checks, no deadline and no way to sleep. */
 #include <sched.h>
 #include <stdalign.h>
@@ -58,15 +58,51 @@ static void reduce_chunk(const struct call *call, size_t at, size_t count) {
   memcpy(call->recv + theirs, trade(count), count * sizeof(float));
 }
 
+static void exchange_chunk(const struct call *call, size_t at, size_t count) {
+  const size_t mine = me * call->block + at;
+  const size_t theirs = (1 - me) * call->block + at;
+  const bool gathers = call->operation == ALLGATHER;
+  const float *got = trade_copy(call->send + (gathers ? at : theirs), count);
+  memcpy(call->recv + mine, call->send + (gathers ? at : mine), count * sizeof *got);
+  memcpy(call->recv + theirs, got, count * sizeof *got);
+}
+
+/* Of two ranks, each gets both halves of the other's buffer. */
+static void halo_chunk(const struct call *call, size_t at, size_t count) {
+  memcpy(call->recv + at, trade_copy(call->send + at, count), count * sizeof(float));
+}
+
+static void broadcast_chunk(const struct call *call, size_t at, size_t count) {
+  if (me == (size_t)call->root) {
+    trade_copy(call->send + at, count);
+  } else {
+    memcpy(call->recv + at, trade(count), count * sizeof(float));
+  }
+}
+
+/* The last first, since the cache still has the end of the input. */
+static inline void each_chunk(const struct call *call, size_t length, size_t chunk,
+                              void (*move)(const struct call *call, size_t at, size_t count)) {
+  while (length > 0) {
+    const size_t count = length < chunk ? length : chunk;
+    length -= count;
+    move(call, length, count);
+  }
+}
+
 void library_call(const struct call *call) {
   if (call->operation == BARRIER) {
     trade(0);
+  } else if (call->operation == ALLGATHER || call->operation == ALLTOALL) {
+    each_chunk(call, call->block, CHUNK / 2, exchange_chunk);
+  } else if (call->operation == HALO) {
+    each_chunk(call, call->total, CHUNK / 2, halo_chunk);
+  } else if (call->operation == BROADCAST) {
+    each_chunk(call, call->total, CHUNK / 4, broadcast_chunk);
   } else if (call->total <= WHOLE) {
     add(call->recv, call->send, trade_copy(call->send, call->total), call->total);
   } else {
-    for (size_t at = 0; at < call->block; at += CHUNK) {
-      reduce_chunk(call, at, call->block - at < CHUNK ? call->block - at : CHUNK);
-    }
+    each_chunk(call, call->block, CHUNK, reduce_chunk);
   }
 }
 
