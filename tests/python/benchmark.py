@@ -70,11 +70,18 @@ def seconds_each(step, repeats):
     return seconds.item() / repeats
 
 
-def microseconds(steps, turns=5, turn_seconds=0.1):
+def turns_of(steps, turns, turn_seconds):
     for step in steps:
         seconds_each(step, 3)
     repeats = [max(2, int(turn_seconds / seconds_each(step, 3))) for step in steps]
-    times = [list(map(seconds_each, steps, repeats)) for _ in range(turns)]
+    return [list(map(seconds_each, steps, repeats)) for _ in range(turns)]
+
+
+def microseconds(steps, turns=5, turn_seconds=0.1):
+    return medians(turns_of(steps, turns, turn_seconds))
+
+
+def medians(times):
     return [statistics.median(column) * 1e6 for column in zip(*times, strict=True)]
 
 
@@ -139,9 +146,10 @@ def overhead(groups):
             groups = [dist.new_subgroups(comm.size, backend=name)[0] for name in backends]
             for name, call in calls.items():
                 steps = [partial(call, group) for group in groups]
-                times = microseconds([*steps, partial(comm.allreduce, values)], 41, 0.005)
-                ours, _, nothing, bare = times
-                columns = [f"{value:.2f}" for value in (*times, (ours - nothing) / bare)]
+                turns = turns_of([*steps, partial(comm.allreduce, values)], 101, 0.005)
+                # Within each turn, since the machine's speed drifts by more than the difference.
+                added = [(ours - nothing) / bare for ours, _, nothing, bare in turns]
+                columns = [f"{value:.2f}" for value in (*medians(turns), statistics.median(added))]
                 show(f"{name}, group of {comm.size}", *columns)
 
 

@@ -1,6 +1,7 @@
 """When work ends, and what it has written by then."""
 
 import os
+import signal
 import threading
 import time
 from datetime import timedelta
@@ -10,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 import flocc
+from flocc._core import Mutex
 from torch_ranks import RANKS, SIZE, data, equal, in_group, strided, total
 
 
@@ -163,6 +165,28 @@ def test_outputs_become_complete_with_no_further_call(rank):
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
+
+
+def test_a_signal_ends_the_wait_for_another_threads_turn():
+    mutex, held, done = Mutex(), threading.Event(), threading.Event()
+
+    def hold():
+        with mutex, mutex:
+            held.set()
+            done.wait(60)
+
+    holder = threading.Thread(target=hold)
+    holder.start()
+    assert held.wait(60)
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGUSR1]).start()
+    with pytest.raises(KeyboardInterrupt), mutex:
+        pass
+    signal.signal(signal.SIGUSR1, before)
+    assert holder.is_alive()
+    done.set()
+    with mutex:
+        holder.join()
 
 
 @in_group

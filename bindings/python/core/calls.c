@@ -82,15 +82,18 @@ static PyObject *run(struct call *call, struct comm *comm) {
   return result;
 }
 
-/* Sets *request to NULL if it ends. The clock is read only if the first test fails. */
+/* Sets *request to NULL if it ends. The clock is read only after every few tests. */
 static flocc_status test_for(flocc_request **request, int64_t nanoseconds) {
   int64_t until = 0;
-  for (;;) {
+  for (unsigned tests = 1;; tests++) {
     int done = 0;
     const flocc_status status = flocc_test(*request, &done, NULL);
     if (done || status != FLOCC_OK) {
       *request = NULL;
       return status;
+    }
+    if (nanoseconds > 0 && tests % 8 != 0) {
+      continue;
     }
     const int64_t now = clock_now();
     until = until ? until : now + nanoseconds;

@@ -7,14 +7,17 @@
 #define Py_LIMITED_API 0x030b0000
 #include <Python.h>
 #include <flocc.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
 
+enum { SIGNAL_INTERVAL_MICROSECONDS = 50000 };
+
 struct dl_exchange;
 
 struct state {
-  PyObject *comm_type, *request_type, *operator_type, *memory_type, *fast_path_type;
+  PyObject *comm_type, *request_type, *operator_type, *memory_type, *fast_path_type, *mutex_type;
   PyObject *errors; /* exception classes, by status */
   PyObject *message_type;
   PyObject *exchange_name, *is_neg_name, *is_conj_name;
@@ -38,7 +41,8 @@ struct comm {
   PyObject *family; /* a list of the callbacks of one flocc_init, shared by all that stem from it */
   int rank, size;
   pid_t process;
-  int users; /* calls under way; the last to leave a closed communicator destroys it */
+  int users;       /* calls under way; the last to leave a closed communicator destroys it */
+  int collectives; /* that have a Request, and that nobody has seen end */
   bool closed, in_collective;
   unsigned long destroyer;   /* the thread that is in flocc_destroy, or 0 */
   struct call *last_dropped; /* a ring of the running calls whose Request is gone */
@@ -182,6 +186,17 @@ PyObject *memory_allocate(struct comm *comm, PyObject *size);
 PyObject *pool_borrow(struct comm *comm, PyObject *arguments);
 /* Before a blocking collective: tells the library how many threads it has. */
 void pool_update(struct comm *comm, const struct call *call);
+
+/* mutex.c */
+struct mutex {
+  PyObject base;
+  pthread_mutex_t mutex;
+  pid_t process;
+};
+extern const PyType_Spec mutex_spec;
+/* False if a signal handler raised while it waited. */
+bool mutex_take(struct mutex *self);
+static inline void mutex_give(struct mutex *self) { pthread_mutex_unlock(&self->mutex); }
 
 /* fast_path.c */
 extern const PyType_Spec fast_path_spec;

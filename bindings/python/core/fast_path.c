@@ -6,9 +6,10 @@
 #include "bindings/python/core/core.h"
 #include "bindings/python/core/operations.h"
 
-/* Work that is still running costs Python and torch about this long. So a call that is small enough
- * to end meanwhile, if the other ranks are there, is given that time first. */
-enum { PATIENCE_NANOSECONDS = 10000, SMALL_BYTES = 16384 };
+/* A small call is given this long to end, which is a little more than Python and torch spend on
+ * work that still runs. With less, one such work would make a peer's next one the same, and so on.
+ */
+enum { PATIENCE_NANOSECONDS = 50000, SMALL_BYTES = 16384 };
 
 struct fast_path {
   PyObject base;
@@ -18,24 +19,18 @@ struct fast_path {
   const struct dl_exchange *exchange; /* of torch.Tensor */
   PyObject *keywords;                 /* owns the rest */
   PyObject *general;
-  PyObject *acquire, *release; /* of the lock under which the group issues collectives */
-  PyObject *obstacles;         /* a list; calls are general while it holds anything */
-  PyObject *profiler;          /* its module's variables; likewise while they say that it is on */
-  PyObject *tensor_types;      /* any other subclass may have no memory of its own */
-  PyObject *operators;         /* bytes: flocc's operator, by the hash of torch's */
-  PyObject *no_timeout;        /* what options hold if the call has no timeout of its own */
-  PyObject *finished;          /* () -> work, which is then given its `tensors` */
-  PyObject *pending;           /* (request, tensors, options) -> work */
-  PyObject *translate;         /* flocc's error -> the one that torch's callers expect */
+  struct mutex *issuing;  /* under which the group issues collectives */
+  PyObject *obstacles;    /* a list; calls are general while it holds anything */
+  PyObject *profiler;     /* its module's variables; likewise while they say that it is on */
+  PyObject *tensor_types; /* any other subclass may have no memory of its own */
+  PyObject *operators;    /* bytes: flocc's operator, by the hash of torch's */
+  PyObject *no_timeout;   /* what options hold if the call has no timeout of its own */
+  PyObject *finished;     /* () -> work, which is then given its `tensors` */
+  PyObject *pending;      /* (request, tensors, options) -> work */
+  PyObject *translate;    /* flocc's error -> the one that torch's callers expect */
 };
 
 static bool in_place(int kind) { return kind == KIND_allreduce || kind == KIND_broadcast; }
-
-static bool returns(PyObject *function, PyObject *expected) {
-  PyObject *result = PyObject_CallNoArgs(function);
-  Py_XDECREF(result);
-  return result == expected;
-}
 
 /* The find and take functions may leave an error set. */
 
@@ -129,14 +124,17 @@ static PyObject *submit(struct call *call, struct comm *comm, bool blocking) {
   if (blocking) {
     return call_submit(call, comm, true);
   }
+  /* A program that has left work running means to overlap it. */
   const bool small = call->count * flocc_dtype_size(call->dtype) <= SMALL_BYTES;
-  return call_attempt(call, comm, small ? PATIENCE_NANOSECONDS : 0);
+  return call_attempt(call, comm, small && comm->collectives == 0 ? PATIENCE_NANOSECONDS : 0);
 }
 
 static PyObject *make_work(const struct fast_path *path, PyObject *outcome, PyObject *first,
                            PyObject *options) {
-  PyObject *tensors =
-      in_place(path->kind) ? PyList_GetSlice(first, 0, 1) : Py_BuildValue("[O]", first);
+  /* A list that torch's C++ has made is nobody else's, so it cannot change. */
+  PyObject *tensors = !in_place(path->kind)   ? Py_BuildValue("[O]", first)
+                      : Py_REFCNT(first) == 1 ? Py_NewRef(first)
+                                              : PyList_GetSlice(first, 0, 1);
   PyObject *work = NULL;
   if (tensors && outcome == Py_None) {
     work = PyObject_CallNoArgs(path->finished);
@@ -192,16 +190,16 @@ static PyObject *fast_path_call(struct fast_path *path, PyObject *arguments, PyO
     PyErr_Clear();
     return PyObject_Call(path->general, arguments, keywords);
   }
-  if (!returns(path->acquire, Py_True)) {
+  if (!mutex_take(path->issuing)) {
     return NULL;
   }
   PyObject *work = attempt(path, arguments, options, blocking);
-  PyObject *error = PyErr_Occurred() ? exception_take() : NULL;
-  returns(path->release, Py_None);
-  if (error) {
-    return raise_translated(path, error);
+  mutex_give(path->issuing);
+  if (work) {
+    return work;
   }
-  return work ? work : PyObject_Call(path->general, arguments, NULL);
+  return PyErr_Occurred() ? raise_translated(path, exception_take())
+                          : PyObject_Call(path->general, arguments, NULL);
 }
 
 static int kind_named(const char *name) {
@@ -213,17 +211,17 @@ static int kind_named(const char *name) {
 }
 
 static PyObject *fast_path_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-  static char *names[] = {"",          "",         "general",      "acquire",   "release",
-                          "obstacles", "profiler", "tensor_types", "operators", "no_timeout",
-                          "finished",  "pending",  "translate",    NULL};
+  static char *names[] = {
+      "",          "",           "general",  "issuing", "obstacles", "profiler", "tensor_types",
+      "operators", "no_timeout", "finished", "pending", "translate", NULL};
   const struct state *state = PyType_GetModuleState(type);
   struct fast_path *path = (struct fast_path *)object_new((PyObject *)type);
   PyObject *comm;
   const char *name;
   if (!path ||
       !PyArg_ParseTupleAndKeywords(
-          arguments, keywords, "O!s$OOOO!O!O!SOOOO:FastPath", names, state->comm_type, &comm, &name,
-          &path->general, &path->acquire, &path->release, &PyList_Type, &path->obstacles,
+          arguments, keywords, "O!s$OO!O!O!O!SOOOO:FastPath", names, state->comm_type, &comm, &name,
+          &path->general, state->mutex_type, &path->issuing, &PyList_Type, &path->obstacles,
           &PyDict_Type, &path->profiler, &PyTuple_Type, &path->tensor_types, &path->operators,
           &path->no_timeout, &path->finished, &path->pending, &path->translate) ||
       !(path->keywords = PyDict_Copy(keywords))) {

@@ -1,8 +1,6 @@
 /* Crossing between Python and the library. */
 #include "bindings/python/core/core.h"
 
-enum { SIGNAL_INTERVAL_MICROSECONDS = 50000 };
-
 static _Thread_local bool hook_called; /* since the GIL was released */
 static _Thread_local int callback_depth;
 

@@ -61,6 +61,7 @@ static int execute(PyObject *module) {
       (state->tensors_name = PyUnicode_InternFromString("tensors")) &&
       (state->profiling_name = PyUnicode_InternFromString("_is_profiler_enabled")) &&
       add_type(module, &fast_path_spec, &state->fast_path_type) &&
+      add_type(module, &mutex_spec, &state->mutex_type) &&
       add_type(module, &comm_spec, &state->comm_type) &&
       add_type(module, &request_spec, &state->request_type) &&
       add_type(module, &operator_spec, &state->operator_type) &&

@@ -1,5 +1,6 @@
 /* Requests. A running call keeps its arrays alive, whatever becomes of its Request. */
 #include "bindings/python/core/core.h"
+#include "bindings/python/core/operations.h"
 
 enum { POLL_MICROSECONDS = 50 };
 
@@ -38,7 +39,8 @@ static flocc_status advance(struct call *call, bool blocking) {
 
 static bool running(const struct call *call) { return call->request || call->check; }
 
-static void discard(struct call *call) {
+static void discard(struct comm *comm, struct call *call) {
+  comm->collectives -= is_collective(call->kind);
   call_release(call);
   PyMem_Free(call);
 }
@@ -66,12 +68,13 @@ void requests_reap(struct comm *comm) {
       keep(comm, call);
       kept++;
     } else {
-      discard(call);
+      discard(comm, call);
     }
   }
 }
 
 PyObject *request_wrap(struct comm *comm, struct call *call) {
+  comm->collectives += is_collective(call->kind);
   struct request *request = (struct request *)object_new(comm->state->request_type);
   if (!request) {
     keep(comm, call);
@@ -111,7 +114,7 @@ static void conclude(struct request *request, flocc_status status) {
                                             : call_result(state, call);
   request->error = exception_take();
   request->call = NULL;
-  discard(call);
+  discard(request->comm, call);
   exception_resume(interruption);
 }
 

@@ -27,6 +27,11 @@ class Request(Generic[_T_co]):
     def cancel(self) -> bool: ...
 
 @final
+class Mutex:
+    def __enter__(self) -> None: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+@final
 class FastPath:
     def __new__(
         cls,
@@ -35,8 +40,7 @@ class FastPath:
         /,
         *,
         general: Callable[..., Any],
-        acquire: Callable[[], object],
-        release: Callable[[], object],
+        issuing: Mutex,
         obstacles: list[Any],
         profiler: dict[str, Any],
         tensor_types: tuple[type, ...],

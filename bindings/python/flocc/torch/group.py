@@ -3,7 +3,6 @@
 import atexit
 import math
 import sys
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
@@ -15,7 +14,7 @@ from torch.distributed import Store
 from torch.profiler import record_function
 
 import flocc
-from flocc._core import FastPath
+from flocc._core import FastPath, Mutex
 from flocc.torch import collectives
 from flocc.torch.call import Call
 from flocc.torch.completion import Completion
@@ -37,7 +36,7 @@ class Group:
         self.owner: object = None  # torch's C++ does not always keep the Python object alive
         self.timeout = timeout
         self.calls = 0  # of collectives, but for those that took a fast path
-        self._issuing = threading.RLock()  # callbacks of futures issue collectives too
+        self._issuing = Mutex()  # callbacks of futures issue collectives too
         self._completion = Completion()
         self._sums = Sums(self.comm, seconds(timeout))
         self._numbered = 0
@@ -58,8 +57,7 @@ class Group:
             self.comm,
             operation,
             general=general,
-            acquire=self._issuing.acquire,
-            release=self._issuing.release,
+            issuing=self._issuing,
             obstacles=self._completion.staged,
             profiler=vars(torch.autograd.profiler),
             tensor_types=(torch.Tensor, torch.nn.Parameter),
