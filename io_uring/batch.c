@@ -1,6 +1,7 @@
 #include "io_uring/batch.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "io_uring/memcheck.h"
 #include "io_uring/ring.h"
@@ -10,9 +11,20 @@
 
 static int flags_of(const struct io *io) { return io->flags | MSG_DONTWAIT | MSG_NOSIGNAL; }
 
+/* The kernel takes longer over a list of parts than this takes to join a few bytes. */
+static ssize_t send_parts(const struct io *io) {
+  char joined[1024];
+  const struct iovec *parts = io->parts;
+  if (io->message.msg_iovlen != 2 || parts[0].iov_len + parts[1].iov_len > sizeof joined) {
+    return sendmsg(io->socket, &io->message, flags_of(io));
+  }
+  memcpy(mempcpy(joined, parts[0].iov_base, parts[0].iov_len), parts[1].iov_base, parts[1].iov_len);
+  return send(io->socket, joined, parts[0].iov_len + parts[1].iov_len, flags_of(io));
+}
+
 static void run_alone(struct io *io) {
   if (io->sending) {
-    io->result = sendmsg(io->socket, &io->message, flags_of(io));
+    io->result = send_parts(io);
   } else if (io->message.msg_iovlen == 1) {
     io->result = recv(io->socket, io->parts[0].iov_base, io->parts[0].iov_len, flags_of(io));
   } else {
@@ -76,8 +88,8 @@ static void run_in_ring(struct io_uring *ring, struct io *ios, int count) {
 }
 
 void batch_run(bool use_ring, struct io *ios, int count) {
-  /* The ring saves system calls, but a lone transfer is quicker without it. */
-  struct io_uring *ring = use_ring && count > 1 ? ring_of_thread(BATCH_LIMIT) : NULL;
+  /* The ring saves system calls, but two transfers are quicker without it. */
+  struct io_uring *ring = use_ring && count > 2 ? ring_of_thread(BATCH_LIMIT) : NULL;
   if (ring) {
     run_in_ring(ring, ios, count);
     return;

@@ -15,23 +15,28 @@
 
 #define LOAN_PATIENCE (200 * MILLISECOND)
 
-static void append_end(struct connection *connection, const char *word,
-                       const struct sockaddr_storage *address) {
-  char host[INET6_ADDRSTRLEN + 16] = "?";
-  getnameinfo((const struct sockaddr *)address, sizeof *address, host, sizeof host, NULL, 0,
-              NI_NUMERICHOST);
-  text_append(connection->ends, sizeof connection->ends, "%s %s", word, host);
+struct host_text {
+  char text[INET6_ADDRSTRLEN + 16];
+};
+
+static struct host_text host_text(const struct sockaddr_storage *address) {
+  struct host_text host = {"?"};
+  getnameinfo((const struct sockaddr *)address, sizeof *address, host.text, sizeof host.text, NULL,
+              0, NI_NUMERICHOST);
+  return host;
 }
 
-/* Now, because a socket that has been reset no longer knows its peer. */
-static void name_ends(struct connection *connection) {
+/* Now, because a socket that has been reset no longer knows its peer. True if both ends have the
+ * same address. */
+static bool name_ends(struct connection *connection) {
   struct sockaddr_storage mine = {0};
   struct sockaddr_storage theirs = {0};
   getsockname(connection->socket, (struct sockaddr *)&mine, &(socklen_t){sizeof mine});
   getpeername(connection->socket, (struct sockaddr *)&theirs, &(socklen_t){sizeof theirs});
-  append_end(connection, "from", &mine);
-  append_end(connection, " to", &theirs);
+  const struct host_text from = host_text(&mine), to = host_text(&theirs);
+  text_append(connection->ends, sizeof connection->ends, "from %s to %s", from.text, to.text);
   connection->mtu = socket_path_mtu(connection->socket);
+  return strcmp(from.text, to.text) == 0;
 }
 
 /* Leaves the thread's last error alone: this may happen within a call that succeeds. */
@@ -68,7 +73,11 @@ static bool watch(struct connection *connection, int operation, bool output) {
 }
 
 bool connection_open(struct connection *connection) {
-  name_ends(connection);
+  /* Within a machine there is no network to share, and BBR's pacing would only hold data back. Reno
+   * is in every kernel, and allowed to every user. */
+  if (name_ends(connection)) {
+    setsockopt(connection->socket, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+  }
   if (connection->parts->settings->net.zero_copy) {
     writer_allow_loans(&connection->writer, connection->socket);
   }

@@ -7,6 +7,11 @@ size_t reader_offer(const struct reader *reader, struct iovec scratch, struct io
   if (reader->place) {
     parts[count++] = (struct iovec){reader->place, reader->missing};
   }
+  /* A long frame tends to follow a long one, and with only its header read, none of it is copied.
+   */
+  if (reader->frame.bytes > scratch.iov_len && (reader->place || reader->missing == 0)) {
+    scratch.iov_len = sizeof reader->frame;
+  }
   parts[count++] = scratch;
   return count;
 }

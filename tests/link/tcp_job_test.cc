@@ -1,4 +1,6 @@
 // Whole jobs over TCP: what io_uring leaves behind, and connections that stall.
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -7,6 +9,7 @@
 #include <filesystem>
 #include <fstream>
 #include <future>
+#include <set>
 
 #include "tests/net/network.h"
 
@@ -15,14 +18,15 @@ using net_test::Network;
 
 namespace {
 
-// Sends and receives at once, which is what goes through a ring.
+// Sends and receives at once. Among three ranks, that is enough to go through a ring.
 void exchange(Rank &me, size_t count = 1000) {
+  const int next = (me.rank + 1) % me.size, previous = (me.rank + me.size - 1) % me.size;
   for (int i = 0; i < 10; i++) {
     const std::vector<int> mine(count, me.rank + i);
     std::vector<int> theirs(count);
-    EXPECT_OK(flocc_sendrecv(mine.data(), count, 1 - me.rank, 0, theirs.data(), count, 1 - me.rank,
-                             0, FLOCC_I32, me.comm, nullptr));
-    EXPECT(theirs == std::vector<int>(count, 1 - me.rank + i));
+    EXPECT_OK(flocc_sendrecv(mine.data(), count, next, 0, theirs.data(), count, previous, 0,
+                             FLOCC_I32, me.comm, nullptr));
+    EXPECT(theirs == std::vector<int>(count, previous + i));
   }
 }
 
@@ -52,6 +56,20 @@ long descriptors() {
   return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
 }
 
+// Of this process's TCP connections.
+std::set<std::string> congestion_controls() {
+  std::set<std::string> names;
+  for (const auto &entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    char name[16] = "";
+    socklen_t length = sizeof name;
+    if (getsockopt(std::stoi(entry.path().filename()), IPPROTO_TCP, TCP_CONGESTION, name,
+                   &length) == 0) {
+      names.insert(name);
+    }
+  }
+  return names;
+}
+
 const Environment kRing = {{"FLOCC_SHM_ENABLE", "false"}, {"FLOCC_NET_TRANSPORT", "io_uring"}};
 
 }  // namespace
@@ -59,7 +77,7 @@ const Environment kRing = {{"FLOCC_SHM_ENABLE", "false"}, {"FLOCC_NET_TRANSPORT"
 TEST_CASE("no thread that drove io_uring is interrupted when the communicator goes") {
   if (!net_test::has_io_uring()) return;
   const bool as_before_linux_5_18 = GENERATE(false, true);
-  const Outcome outcome = Job(2).env(kRing).run_bare([&](Rank &me) {
+  const Outcome outcome = Job(3).env(kRing).run_bare([&](Rank &me) {
     if (as_before_linux_5_18) refuse_syscall(SYS_io_uring_register);
     const long at_first = descriptors();
     EXPECT_OK(me.init());
@@ -103,7 +121,7 @@ TEST_CASE("a report on the machine and a failed init interrupt nothing, and leav
 
 TEST_CASE("a forked child makes a ring of its own, and a thread that can have none does without") {
   if (!net_test::has_io_uring()) return;
-  const Outcome outcome = Job(2).env(kRing).run_bare([](Rank &me) {
+  const Outcome outcome = Job(3).env(kRing).run_bare([](Rank &me) {
     run_whole_job(me);
     const pid_t child = spawn([&] {
       EXPECT_OK(me.init());
@@ -119,6 +137,22 @@ TEST_CASE("a forked child makes a ring of its own, and a thread that can have no
     EXPECT(waitpid(child, &status, 0) == child && status == 0);
   });
   REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("data between machines keeps the system's congestion control, and within one uses Reno") {
+  std::string usual;
+  std::ifstream("/proc/sys/net/ipv4/tcp_congestion_control") >> usual;
+  if (!Network::can_be_made()) return;
+  const int second_host = GENERATE(0, 1);
+  const Network network({0, second_host});
+  const Job::Body body = [&](Rank &me) {
+    exchange(me);
+    EXPECT(congestion_controls() ==
+           std::set<std::string>({usual, second_host == 0 ? "reno" : usual}));
+    EXPECT_OK(flocc_barrier(me.comm));
+  };
+  Job job(2);
+  REQUIRE(network.place(job).env("FLOCC_SHM_ENABLE", "false").run(body).problems() == "");
 }
 
 TEST_CASE("both ends name a path that drops large packets, even while the sender computes") {
