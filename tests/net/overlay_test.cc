@@ -372,15 +372,18 @@ TEST_CASE("[net] chunk_size sets the size of the frames") {
 TEST_CASE("data goes through the ring only with io_uring, whose later refusal is an error") {
   if (!net_test::has_io_uring()) return;
   const bool ring = GENERATE(false, true);
-  Job job(2);
+  Job job(3);
   job.env("FLOCC_SHM_ENABLE", "false").env("FLOCC_NET_TRANSPORT", ring ? "io_uring" : "socket");
   const Outcome outcome = job.run([&](Rank &me) {
     expect_sum(me);
     if (me.rank == 1) refuse_syscall(SYS_io_uring_enter);
     flocc_status status = FLOCC_OK;
-    for (int i = 0; i < 3 && status == FLOCC_OK; i++) status = flocc_barrier(me.comm);
+    char blocks[3] = {};
+    for (int i = 0; i < 3 && status == FLOCC_OK; i++) {
+      status = flocc_alltoall(blocks, blocks, 1, FLOCC_U8, me.comm);
+    }
     EXPECT_STATUS(status, ring ? FLOCC_ERR_PEER_LOST : FLOCC_OK);
-    EXPECT(!ring || me.rank == 0 || contains(flocc_last_error(), "from 127.0.0.1 to 127.0.0.1"));
+    EXPECT(!ring || me.rank != 1 || contains(flocc_last_error(), "from 127.0.0.1 to 127.0.0.1"));
   });
   REQUIRE(outcome.problems() == "");
 }

@@ -66,6 +66,9 @@ TEST_CASE("a rank takes the port nearest to its NUMA node") {
 
 TEST_CASE("a path that drops full packets is refused by both ends, and the socket is left clean") {
   Star ends(2);
+  // A queue hides each drop from its sender, as a switch would. Told of one, Soft-RoCE in Linux 6.1
+  // sends the packet again at once, and can keep a CPU in that loop for good.
+  const Change queues[] = {impair_cable("", "cable0"), impair_cable("", "cable1")};
   const Change narrow("ip link set cable1 mtu 1500", "ip link set cable1 mtu 4200");
   ends[0].attach(ends[1]);
   End::Peer &near = ends[0].peers[1], &far = ends[1].peers[0];
