@@ -23,12 +23,15 @@ struct arguments {
   struct side sides[DIRECTION_COUNT];
 };
 
-/* Of a lone send or receive. */
-ALWAYS_INLINE struct arguments arguments_of(enum direction direction, const void *buffer,
-                                            size_t count, flocc_dtype dtype, int peer, int tag) {
-  const struct side side = {true, buffer, count, peer, tag};
-  return direction == SEND ? (struct arguments){"send", OPERATION_SEND, dtype, {[SEND] = side}}
-                           : (struct arguments){"recv", OPERATION_RECV, dtype, {[RECEIVE] = side}};
+/* Of a lone send or receive. In place, since a copy would stall on the stores that built it. */
+ALWAYS_INLINE void arguments_fill(struct arguments *arguments, enum direction direction,
+                                  const void *buffer, size_t count, flocc_dtype dtype, int peer,
+                                  int tag) {
+  arguments->name = direction == SEND ? "send" : "recv";
+  arguments->operation = direction == SEND ? OPERATION_SEND : OPERATION_RECV;
+  arguments->dtype = dtype;
+  arguments->sides[direction] = (struct side){true, buffer, count, peer, tag};
+  arguments->sides[!direction] = (struct side){0};
 }
 
 static inline bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {

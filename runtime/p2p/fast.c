@@ -75,20 +75,23 @@ ALWAYS_INLINE void hand_out(struct exchange *exchange, int operation, enum outco
 
 GENERAL flocc_status send_generally(const void *buffer, size_t count, flocc_dtype dtype, int peer,
                                     int tag, flocc_comm *comm) {
-  const struct arguments arguments = arguments_of(SEND, buffer, count, dtype, peer, tag);
+  struct arguments arguments;
+  arguments_fill(&arguments, SEND, buffer, count, dtype, peer, tag);
   return exchange_run(&arguments, false, comm, NULL);
 }
 
 GENERAL flocc_status receive_generally(void *buffer, size_t count, flocc_dtype dtype, int peer,
                                        int tag, flocc_comm *comm, flocc_message *message) {
-  const struct arguments arguments = arguments_of(RECEIVE, buffer, count, dtype, peer, tag);
+  struct arguments arguments;
+  arguments_fill(&arguments, RECEIVE, buffer, count, dtype, peer, tag);
   return exchange_run(&arguments, false, comm, message);
 }
 
 GENERAL flocc_status launch_generally(const void *buffer, size_t count, flocc_dtype dtype, int peer,
                                       int tag, flocc_comm *comm, flocc_request **request,
                                       enum direction direction) {
-  const struct arguments arguments = arguments_of(direction, buffer, count, dtype, peer, tag);
+  struct arguments arguments;
+  arguments_fill(&arguments, direction, buffer, count, dtype, peer, tag);
   return exchange_launch(&arguments, comm, request);
 }
 
@@ -145,7 +148,7 @@ FLATTEN flocc_status flocc_irecv(void *buffer, size_t count, flocc_dtype dtype, 
     const bool done =
         exchange && channel_post_now(comm->channel, &receive, &exchange->transfers[RECEIVE]);
     if (done) {
-      exchange->arguments = arguments_of(RECEIVE, buffer, count, dtype, peer, tag);
+      arguments_fill(&exchange->arguments, RECEIVE, buffer, count, dtype, peer, tag);
       transfer_make_null(&exchange->transfers[SEND]);
       hand_out(exchange, OPERATION_RECV, OUTCOME_RUNNING, comm, request);
     }
