@@ -8,6 +8,7 @@
 #define COMBINE_LIMIT (64 * KIB)
 /* Claiming a larger payload's lines gains little, and would delay a member whose wait is short. */
 #define IDLE_CLAIM_LIMIT (8 * KIB)
+enum { LEAD_CYCLES = 512 };
 
 /* Elsewhere, data goes straight from each sender to each receiver. */
 static bool uses_tree(const struct group *group, const struct call *call) {
@@ -55,7 +56,8 @@ static void publish_length(const struct group *group) {
                         memory_order_release);
 }
 
-bool ahead_enter(struct group *group, const struct call *call) {
+/* False if a round must come first. */
+static bool log_call(struct group *group, const struct call *call, size_t bytes, bool on_tree) {
   struct ahead *ahead = &group->ahead;
   if (ahead->window != group->round) {
     ahead->window = group->round;
@@ -65,7 +67,6 @@ bool ahead_enter(struct group *group, const struct call *call) {
   }
   const size_t start =
       ahead->start + (is_tiny(ahead->bytes) ? 0 : round_up(ahead->bytes, CACHE_LINE));
-  const size_t bytes = payload_bytes(group, call);
   if (ahead->length == AHEAD_CALLS || start + bytes > AHEAD_WINDOW_BYTES) {
     return false;
   }
@@ -75,14 +76,36 @@ bool ahead_enter(struct group *group, const struct call *call) {
   ahead->start = start;
   ahead->bytes = bytes;
   ahead->arrived = 0;
-  ahead->claimed = false;
-  ahead->on_tree = uses_tree(group, call);
+  ahead->has_idled = false;
+  ahead->same_root = ahead->length > 0 && ahead->root == call->root;
+  ahead->root = call->root;
+  ahead->on_tree = on_tree;
   struct ahead_entry *entry = entry_of(group, group->index, ahead->length++);
   atomic_store_explicit(&entry->number, signature->number, memory_order_release);
   atomic_store_explicit(&entry->count, signature->count, memory_order_release);
   atomic_store_explicit(&entry->shape, signature->shape, memory_order_release);
   publish_length(group);
   return true;
+}
+
+static bool start(struct group *group, const struct call *call, size_t bytes, bool on_tree) {
+  struct run *run = &group->run;
+  run->call = call;
+  run->offers = 0;
+  run->state = RUN_AHEAD;
+  group->stages_run++;
+  if (log_call(group, call, bytes, on_tree)) {
+    return true;
+  }
+  run->folds = false;
+  run->state = RUN_RENEWING;
+  group->prefetch = 0;
+  round_enter(group, &call->signature);
+  return false;
+}
+
+void ahead_start(struct group *group, const struct call *call) {
+  start(group, call, payload_bytes(group, call), uses_tree(group, call));
 }
 
 /* Takes back from their last readers the lines that a next call like this one would write, so that
@@ -131,18 +154,17 @@ struct route {
   uint8_t outer[HOST_RANK_LIMIT];
 };
 
-static void find_route(const struct group *group, struct route *route) {
-  const int root = group->run.call->root;
-  route->outer_count = 0;
-  if (!group->ahead.on_tree) {
-    route->inner = is_root(group) ? -1 : root;
-    for (int m = 0; is_root(group) && m < group->size; m++) {
-      if (m != root) {
-        route->outer[route->outer_count++] = (uint8_t)m;
-      }
-    }
-    return;
+static void find_direct_route(const struct group *group, int root, struct route *route) {
+  const int others = root == group->index ? group->size - 1 : 0;
+  route->inner = root == group->index ? -1 : root;
+  route->outer_count = others;
+  for (int i = 0; i < others; i++) {
+    route->outer[i] = (uint8_t)(i + (i >= root));
   }
+}
+
+static void find_tree_route(const struct group *group, int root, struct route *route) {
+  route->outer_count = 0;
   const struct tree *tree = &group->tree;
   route->inner = is_root(group) ? -1 : tree_toward(tree, &group->levels, group->index, root);
   for (int i = -1; i < tree->child_count; i++) {
@@ -169,8 +191,28 @@ static void stamp(const struct group *group) {
 }
 
 static void copy_block(char *to, const char *from, size_t bytes) {
-  if (bytes > 0 && to != from) {
-    copy_payload(to, from, bytes);
+  if (to != from) {
+    copy_short(to, from, bytes);
+  }
+}
+
+/* A receiver that has caught up with a run of calls from one root keeps taking from it the line
+ * that it is about to write, so it lets the root get a few calls ahead. Otherwise it may be the
+ * next root.
+ */
+static void idle_once(struct group *group) {
+  struct ahead *ahead = &group->ahead;
+  if (ahead->has_idled) {
+    return;
+  }
+  ahead->has_idled = true;
+  if (ahead->same_root) {
+    for (const uint64_t start = __builtin_ia32_rdtsc();
+         __builtin_ia32_rdtsc() - start < LEAD_CYCLES;) {
+      __builtin_ia32_pause();
+    }
+  } else {
+    claim_next_lines(group, true);
   }
 }
 
@@ -180,10 +222,7 @@ static enum step step_outwards(struct group *group, const struct route *route) {
   const char *from = call->send;
   if (route->inner >= 0) {
     if (!has_stamped(group, route->inner)) {
-      if (!group->ahead.claimed) { /* it may be the next root */
-        claim_next_lines(group, true);
-        group->ahead.claimed = true;
-      }
+      idle_once(group);
       return STEP_AGAIN;
     }
     from = payload_of(group, route->inner);
@@ -197,7 +236,7 @@ static enum step step_outwards(struct group *group, const struct route *route) {
     if (!own) {
       return STEP_FAILED;
     }
-    if (group->ahead.bytes >= 2 * KIB) { /* where memcpy's `rep movsb` has measured slower */
+    if (group->ahead.bytes >= 2 * KIB && this_cpu.slow_movsb) {
       group->kernels->copy_cached(own, from, group->ahead.bytes, (uintptr_t)from);
     } else {
       copy_block(own, from, group->ahead.bytes);
@@ -285,10 +324,25 @@ static enum step step_inwards(struct group *group, const struct route *route) {
 
 enum step ahead_step(struct group *group) {
   struct route route;
-  find_route(group, &route);
+  (group->ahead.on_tree ? find_tree_route : find_direct_route)(group, group->run.call->root,
+                                                               &route);
   const enum collective kind = group->run.call->kind;
   return kind == COLLECTIVE_BROADCAST || kind == COLLECTIVE_SCATTER ? step_outwards(group, &route)
                                                                     : step_inwards(group, &route);
+}
+
+__attribute__((flatten)) enum step ahead_spread(struct group *group, const struct call *call,
+                                                size_t bytes) {
+  if (!start(group, call, bytes, false)) {
+    return STEP_AGAIN;
+  }
+  struct route route;
+  find_direct_route(group, call->root, &route);
+  const enum step step = step_outwards(group, &route);
+  if (step == STEP_DONE) {
+    group->run.state = RUN_IDLE;
+  }
+  return step;
 }
 
 flocc_status ahead_compare(const struct group *group, int member, const struct signature *current,

@@ -17,7 +17,7 @@
 #include "runtime/base/step.h"
 
 enum {
-  AHEAD_CALLS = 64,               /* in a window */
+  AHEAD_CALLS = 128,              /* in a window */
   AHEAD_WINDOW_BYTES = 256 << 10, /* of one member's payloads in it */
   AHEAD_CALL_BYTES = 32 << 10
 };
@@ -42,16 +42,21 @@ struct ahead {
   size_t start, bytes; /* of the latest call's payload */
   int arrived;         /* how far its wait has come */
   bool on_tree;
-  bool claimed; /* the next call's lines, during that wait */
+  bool has_idled; /* during that wait */
+  bool same_root; /* as the call before it in the window */
+  int root;
 };
 
 struct group;
 
 /* The same on all members that make the same call. */
 bool ahead_suits(const struct group *group, const struct call *call);
-/* Logs the call and returns true, unless a round must come first. */
-bool ahead_enter(struct group *group, const struct call *call);
+/* Logs the call, or enters the round that must come first. */
+void ahead_start(struct group *group, const struct call *call);
 enum step ahead_step(struct group *group);
+/* shm_start and a first shm_step in half their instructions, for a broadcast or scatter of a flat
+ * group that ahead_suits. `bytes` is all that its root sends. */
+enum step ahead_spread(struct group *group, const struct call *call, size_t bytes);
 
 /* FLOCC_ERR_MISMATCH if the member is known to differ from this one in a call of the window. That
  * is how a wait for a stamp that will never come ends. `current` is the call for which this member

@@ -11,13 +11,21 @@ static bool work(struct group *group) {
   if (*run->next) {
     return true;
   }
-  run->start += run->slice_size;
-  if (run->start >= run->end) {
+  if (run->start == 0) {
     return false;
   }
+  run->start -= run->slice_size;
   run->phases[0](group);
   run->next = &run->phases[1];
   return true;
+}
+
+/* A member's own block needs no peer, and is copied while the flags travel. */
+static void enter_chunk(struct group *group) {
+  round_enter(group, &group->run.call->signature);
+  if (group->run.end > 0 && group->run.state != RUN_CLOSING) {
+    copy_own(group);
+  }
 }
 
 static void begin(struct group *group, unsigned offers) {
@@ -35,7 +43,7 @@ static void begin(struct group *group, unsigned offers) {
   }
   run->next = run->phases;
   if (work(group)) {
-    round_enter(group, &group->run.call->signature);
+    enter_chunk(group);
   } else {
     run->state = RUN_IDLE;
   }
@@ -116,23 +124,9 @@ static flocc_status start_polled(struct group *group) {
   return start(group, call, most);
 }
 
-static void start_ahead(struct group *group, const struct call *call) {
-  struct run *run = &group->run;
-  run->call = call;
-  run->offers = 0;
-  run->state = RUN_AHEAD;
-  group->stages_run++;
-  if (!ahead_enter(group, call)) {
-    run->folds = false;
-    run->state = RUN_RENEWING;
-    group->prefetch = 0;
-    round_enter(group, &call->signature);
-  }
-}
-
 flocc_status shm_start(struct group *group, const struct call *call) {
   if (group->ahead.enabled && ahead_suits(group, call)) {
-    start_ahead(group, call);
+    ahead_start(group, call);
     return FLOCC_OK;
   }
   if (call->bytes > SLOT_PAYLOAD && group->size > 1 && lending_is_known(group) &&
@@ -144,7 +138,11 @@ flocc_status shm_start(struct group *group, const struct call *call) {
 }
 
 void shm_adopt(struct group *group, const struct call *call) {
-  schedule_run(group, call, 1);
+  if (call->uneven) {
+    schedule_meeting(group, call);
+  } else {
+    schedule_run(group, call, 1);
+  }
   group->run.next = &group->run.phases[1];
   group->run.state = RUN_WORKING;
 }
@@ -183,7 +181,7 @@ static flocc_status start_warmed(struct group *group) {
 static enum step after_round(struct group *group) {
   struct run *run = &group->run;
   if (run->state == RUN_RENEWING) {
-    start_ahead(group, run->call);
+    ahead_start(group, run->call);
     return ahead_step(group);
   }
   if (run->state == RUN_POLLING || run->state == RUN_WARMING) {
@@ -214,7 +212,7 @@ static enum step after_round(struct group *group) {
     return STEP_DONE;
   }
   run->state = more ? RUN_WORKING : RUN_CLOSING;
-  round_enter(group, &group->run.call->signature);
+  enter_chunk(group);
   return STEP_AGAIN;
 }
 

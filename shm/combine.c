@@ -4,20 +4,21 @@
 void reduce_out(const struct group *group, enum reduce_stage stage, char *to, char *mirror,
                 const void *const *sources, int n, size_t bytes) {
   const struct reducer *reducer = &group->run.call->reducer;
-  if (!group->run.stream) {
+  if (!group->run.stream && !group->run.interleave) {
     workers_reduce(&group->workers, reducer, stage, to, mirror, sources, n, bytes);
     return;
   }
-  struct reducer streaming = *reducer;
-  streaming.stream = true;
-  workers_reduce(&group->workers, &streaming, stage, to, mirror, sources, n, bytes);
+  struct reducer large = *reducer;
+  large.stream = group->run.stream;
+  large.interleave = group->run.interleave;
+  workers_reduce(&group->workers, &large, stage, to, mirror, sources, n, bytes);
 }
 
 void reduce_alone(struct group *group) {
   const struct call *call = group->run.call;
   if (call->kind != COLLECTIVE_EXSCAN && call->own_bytes > 0) {
-    const bool has_blocks = call->kind == COLLECTIVE_REDUCE_SCATTER;
-    const void *source = call->send + (has_blocks ? block_offset(&call->send_blocks, 0) : 0);
+    const void *source =
+        call->send + (sends_blocks(call->kind) ? block_offset(&call->send_blocks, 0) : 0);
     reduce_out(group, REDUCE_WHOLE, call->recv, NULL, &source, 1, call->own_bytes);
   }
 }

@@ -2,17 +2,28 @@
 
 #include <errno.h>
 
-#include "shm/round.h"
+#include "shm/phases.h"
 
 /* Arena offsets and an address; 0 for what is not offered. */
 struct offered {
   uint64_t send, recv, foreign_send;
+  bool skips_own;
 };
 _Static_assert(sizeof(struct offered) <= SLOT_INLINE, "an offer travels with the flag");
 
+/* In place, or with a short block of its own. */
+static bool skips_own(const struct group *group) {
+  const struct call *call = group->run.call;
+  return copies_own_block(call->kind) &&
+         (call->send == call->recv ||
+          call->send == call->recv + block_offset(&call->recv_blocks, group->index) ||
+          block_bytes(&call->recv_blocks, group->index) + CACHE_LINE < call->bytes);
+}
+
 void expose_offer(struct group *group, unsigned allowed) {
   const struct call *call = group->run.call;
-  struct offered offered = {0};
+  group->skips_own |= skips_own(group);
+  struct offered offered = {.skips_own = group->skips_own};
   if (allowed & OFFER_SEND) {
     offered.send = arena_offset(group->host->arena, call->send);
   }
@@ -42,6 +53,7 @@ flocc_status expose_accept_member(struct group *group, int member) {
       return error_last()->status;
     }
     owner->foreign_send = offered.foreign_send;
+    group->skips_own |= offered.skips_own;
     owner->offered_in = group->round;
   }
   return FLOCC_OK;

@@ -4,6 +4,7 @@
 #include "runtime/base/call.h"
 #include "shm/control_block.h"
 #include "shm/kernels/reduce.h"
+#include "shm/pieces.h"
 #include "shm/tree.h"
 #include "shm/workers.h"
 
@@ -33,7 +34,7 @@ struct run {
   phase_fn *const *phases; /* ends with NULL; NULL for a flow */
   phase_fn *const *next;
   size_t slice_size; /* the bytes of one block that a chunk covers */
-  size_t start;      /* of the current chunk within each block */
+  size_t start;      /* of the current chunk within each block; see schedule_run */
   size_t end;        /* the largest block */
   size_t limit;      /* of the buffers, where equal blocks would reach past it */
   size_t threads;    /* the most that any member lends to the call */
@@ -55,6 +56,7 @@ struct run {
   unsigned offers; /* enum offer: what this member exposes */
   bool exposed;    /* some member exposes something; in a flow, may do so */
   bool stream;     /* write the output past the cache */
+  bool interleave; /* see schedule_interleaves */
   bool folds;      /* the payload travels with the flags of the tree */
 };
 
@@ -78,6 +80,9 @@ struct group {
   bool staged;                            /* every member's staging memory is mapped */
   bool short_of_memory;                   /* a member could not grow it, so none tries again */
   bool single_copy;                       /* every member can read the others' processes */
+  bool skips_own; /* in some call, a member had less of its own block to copy than of others */
+  struct signature last_broadcast; /* of those that were staged in rounds */
+  struct piece_writer writer;      /* of a pair's calls whose data goes one way */
   int node_count;
   struct levels levels, flat_levels;
   struct flow flow;

@@ -3,6 +3,7 @@
 
 #include <stdalign.h>
 
+#include "runtime/base/cpu.h"
 #include "shm/arena.h"
 #include "shm/bell.h"
 
@@ -19,7 +20,7 @@ struct caches {
 struct machine {
   struct caches caches;
   uint64_t oversubscribed; /* its kernel runs more of the ranks than they have cores */
-  uint64_t slow_snoops;    /* a line comes faster from the last cache than from another core's */
+  struct cpu cpu;
 };
 
 /* What a rank shows its host, in the arena. */

@@ -8,6 +8,8 @@
 
 /* move.c: one copy for every reader, or a slice for each. */
 phase_fn do_nothing, copy_alone, put_block, take_broadcast, take_blocks, put_slices, take_slices;
+/* The part of the chunk that stays with this member, which the take phases leave out. */
+phase_fn copy_own;
 /* combine.c */
 phase_fn reduce_alone, reduce_all, reduce_own_slice;
 /* round.c */
@@ -42,6 +44,10 @@ static inline bool is_root(const struct group *group) {
   return group->index == group->run.call->root;
 }
 
+static inline bool copies_own_block(enum collective kind) {
+  return kind == COLLECTIVE_ALLGATHER || kind == COLLECTIVE_ALLTOALL;
+}
+
 static inline bool stages_send(const struct run *run) {
   return !(run->offers & (OFFER_SEND | OFFER_FOREIGN_SEND));
 }
@@ -61,13 +67,28 @@ static inline const char *input_of(struct group *group, int member, size_t offse
 /* The input that the next chunk will stage in return for what is now copied from that member. */
 static inline uintptr_t next_input(const struct run *run, int member, const char *from) {
   const struct call *call = run->call;
-  const uintptr_t next = (uintptr_t)call->send + run->start + run->slice_size;
+  const uintptr_t next = (uintptr_t)call->send + run->start - run->slice_size;
   if (call->kind == COLLECTIVE_ALLGATHER) {
     return next;
   }
   const bool mirrored = call->kind == COLLECTIVE_ALLREDUCE || call->kind == COLLECTIVE_ALLTOALL;
   return mirrored && !run->offers ? next + block_offset(&run->send_blocks, member)
                                   : (uintptr_t)from;
+}
+
+/* Copies the caller's input. */
+static inline void copy_in(const struct group *group, char *to, const char *from, size_t bytes) {
+  if (group->run.interleave) {
+    workers_copy_by(&group->workers, group->kernels->copy_cached, to, from, bytes, INTERLEAVE);
+  } else {
+    workers_copy(&group->workers, to, from, bytes);
+  }
+}
+
+static inline void stream_out(const struct group *group, char *to, const char *from, size_t bytes,
+                              uintptr_t ahead) {
+  workers_copy_by(&group->workers, group->kernels->copy_stream, to, from, bytes,
+                  group->run.interleave ? INTERLEAVE : ahead);
 }
 
 /* Copies that member's data into the caller's output. */
@@ -77,8 +98,7 @@ static inline void copy_out(const struct group *group, int member, char *to, con
     return;
   }
   if (group->run.stream) {
-    workers_stream(&group->workers, group->kernels, to, from, bytes,
-                   next_input(&group->run, member, from));
+    stream_out(group, to, from, bytes, next_input(&group->run, member, from));
   } else {
     workers_copy(&group->workers, to, from, bytes);
   }

@@ -25,13 +25,28 @@ struct shape {
 };
 
 /* A round is worth about this many bytes read from a peer: far more when it takes a turn of the
- * scheduler. */
+ * scheduler. And where snoops are fast, a pair's slices must outgrow L1 before they pay, since a
+ * line comes from a peer's L1 at half the speed of its L2. */
 static size_t round_cost(const struct group *group, enum collective kind) {
-  return selection_limits(kind)->exchanged * (group->host->machine.oversubscribed ? 16 : 1);
+  const struct machine *machine = &group->host->machine;
+  const bool near_pair =
+      group->size == 2 && !machine->cpu.slow_snoops && kind == COLLECTIVE_ALLREDUCE;
+  return selection_limits(kind)->exchanged * (machine->oversubscribed ? 16 : near_pair ? 5 : 1);
 }
 
 static size_t larger_buffer(const struct group *group, const struct call *call) {
   return call->bytes * (call->kind >= COLLECTIVE_ALLGATHER ? (size_t)group->size : 1);
+}
+
+/* Whether the inputs and outputs of the members that share a last-level cache fill it. */
+static bool outgrows_cache(const struct group *group, const struct call *call) {
+  const struct caches *caches = &group->host->machine.caches;
+  const size_t sharing = size_min((size_t)group->size, size_max(caches->sharers, 1));
+  return 2 * larger_buffer(group, call) * sharing >= caches->shared;
+}
+
+bool schedule_interleaves(const struct group *group, const struct call *call) {
+  return group->host->machine.cpu.interleaves && outgrows_cache(group, call);
 }
 
 /* Whether the call goes by way of the levels' leaders. Only data that is combined, or that many
@@ -144,8 +159,22 @@ static size_t bounce_room(const struct group *group) {
   return schedule_bounce_bytes(group, group->run.call, group->run.threads);
 }
 
-/* A round costs little beside copying this much, so more would only displace the caller's data. */
-#define LARGEST_SLICE (128 * KIB)
+/* A round costs little beside copying 128 KiB. Less displaces less of the caller's data from a
+ * core's cache, and data that lies in memory has nothing to lose. */
+static size_t largest_slice(const struct group *group, const struct call *call) {
+  const struct machine *machine = &group->host->machine;
+  if (outgrows_cache(group, call)) {
+    return 256 * KIB;
+  }
+  /* A pair's bounce buffers can stay close to L1, if the copy of a member's own block pushes them
+   * out of it before the peer reads them. */
+  if (group->size == 2 && group->node_count == 1 && !machine->cpu.slow_snoops &&
+      !group->skips_own && copies_own_block(call->kind)) {
+    return round_up(divide_up(call->bytes, size_max(call->bytes / (16 * KIB), 1)), CACHE_LINE);
+  }
+  const bool overflows = 4 * larger_buffer(group, call) > machine->caches.core;
+  return overflows && !machine->cpu.slow_snoops ? 64 * KIB : 128 * KIB;
+}
 
 /* The most that a chunk should cover of one block, if it has `slice_count` slices: a bounce buffer
  * should stay in a core's cache beside the caller's data. */
@@ -161,14 +190,23 @@ static size_t preferred_slice_size(const struct group *group, size_t slice_count
   if (machine->oversubscribed) {
     return SIZE_MAX;
   }
-  const size_t usual =
-      size_min(size_max(machine->caches.core / 4 / slice_count, PAGE), LARGEST_SLICE);
-  /* In a pair's broadcast nothing comes back, so the reader can as well wait until the data has
-   * left the root's own cache. Two chunks still let their copies overlap. */
   const struct call *call = group->run.call;
-  return machine->slow_snoops && call->kind == COLLECTIVE_BROADCAST && group->size == 2
-             ? size_max(size_min(round_up(call->bytes / 2, PAGE), machine->caches.core), usual)
-             : usual;
+  const size_t usual =
+      size_min(size_max(machine->caches.core / 4 / slice_count, PAGE), largest_slice(group, call));
+  if (call->kind != COLLECTIVE_BROADCAST || group->size > 2) {
+    return usual;
+  }
+  /* In a pair's broadcast, two chunks let the copies overlap, and a new root writes only lines that
+   * it read last. Where snoops are slow, the reader can instead wait until the data has left the
+   * root's own cache. That pays if memcpy suffers most from them, or if the root goes on to its
+   * next broadcast meanwhile. */
+  const size_t half = round_up(call->bytes / 2, PAGE);
+  const struct signature *last = &group->last_broadcast;
+  const bool repeats =
+      last->number + 1 == call->signature.number && last->shape == call->signature.shape;
+  const bool waits = machine->cpu.slow_snoops && (machine->cpu.slow_movsb || repeats);
+  return waits ? size_max(size_min(half, machine->caches.core), repeats ? usual : 16 * KIB)
+               : size_min(size_max(half, 32 * KIB), usual);
 }
 
 /* At most `most`, or else one unit, and so that the block's chunks come out even. */
@@ -255,13 +293,6 @@ static void schedule_flow(struct group *group, size_t chunk_size) {
   run->bounce = flow->depth * flow->chunk_bytes <= SLOT_PAYLOAD ? BOUNCE_SLOT : BOUNCE_STAGING;
 }
 
-/* Whether the inputs and outputs of the members that share a last-level cache fill it. */
-static bool outgrows_cache(const struct group *group, const struct call *call) {
-  const struct caches *caches = &group->host->machine.caches;
-  const size_t sharing = size_min((size_t)group->size, size_max(caches->sharers, 1));
-  return 2 * larger_buffer(group, call) * sharing >= caches->shared;
-}
-
 /* A line that a peer has read must be won back when its owner next writes it, which costs more than
  * staging saves. So a buffer is exposed only if it will have left the caches by then. */
 static bool worth_exposing(const struct group *group, const struct call *call) {
@@ -331,17 +362,12 @@ static void reset_run(struct run *run, const struct call *call, size_t bytes) {
   run->limit = SIZE_MAX;
   run->bounce = BOUNCE_TINY;
   run->offers = 0;
-  run->exposed = run->stream = run->folds = false;
+  run->exposed = run->stream = run->interleave = run->folds = false;
 }
 
-void schedule_uneven(struct group *group, const struct call *call) {
-  struct run *run = &group->run;
-  const struct shape shape = shape_call(group, call, ALGORITHM_AUTO, run);
-  reset_run(run, call, round_down(SLOT_PAYLOAD / shape.slice_count, CACHE_LINE));
-  run->phases = shape.phases;
-  run->bounce = BOUNCE_SLOT;
-  run->send_blocks = call->send_blocks;
-  run->recv_blocks = call->recv_blocks;
+void schedule_meeting(struct group *group, const struct call *call) {
+  reset_run(&group->run, call, 0);
+  group->run.phases = meet;
 }
 
 unsigned schedule_run(struct group *group, const struct call *call, size_t threads) {
@@ -378,6 +404,12 @@ unsigned schedule_run(struct group *group, const struct call *call, size_t threa
     const size_t most = size_min(preferred_slice_size(group, shape.slice_count, chunk_size),
                                  bounce_room(group) / shape.slice_count);
     run->slice_size = even_slice_size(run->end, most, aligned_unit(call));
+    /* Last chunk first. Programs write and read forwards, so the end of the input is what the cache
+     * still has, and the start of the output what it should have afterwards. */
+    run->start = round_down(run->end - 1, run->slice_size);
+    if (call->kind == COLLECTIVE_BROADCAST) { /* all members schedule a call equally often */
+      group->last_broadcast = call->signature;
+    }
   }
   if (run->bounce != BOUNCE_STAGING) {
     return 0;
@@ -385,6 +417,7 @@ unsigned schedule_run(struct group *group, const struct call *call, size_t threa
   /* In place, the output's lines have just been read, so streaming them saves nothing. */
   const bool in_place = call->send == call->recv && call->kind != COLLECTIVE_BROADCAST;
   run->stream = !in_place && outgrows_cache(group, call);
+  run->interleave = schedule_interleaves(group, call);
 
   /* process_vm_readv pins each page, and has measured slower than staging: only a rule picks it. */
   unsigned allowed = algorithm == ALGORITHM_DIRECT ? OFFER_SEND | OFFER_RECV | OFFER_FOREIGN_SEND

@@ -34,39 +34,34 @@ ALWAYS_INLINE void small_enter(struct group *group, enum collective kind, const 
   char *bounce = small_bounce(group, group->index, group->round + 1, bytes);
   if (kind == COLLECTIVE_ALLTOALL) { /* all blocks but its own */
     const size_t before = (size_t)group->index * call->bytes;
-    copy_payload(bounce, call->send, before);
-    copy_payload(bounce + before, call->send + before + call->bytes, bytes - before);
+    copy_short(bounce, call->send, before);
+    copy_short(bounce + before, call->send + before + call->bytes, bytes - before);
   } else if (bytes > 0 && (kind != COLLECTIVE_BROADCAST || call->root == group->index)) {
-    copy_payload(bounce, call->send, bytes);
+    copy_short(bounce, call->send, bytes);
   }
   group->prefetch = worth_prefetching(bytes);
   round_enter(group, &call->signature);
-}
-
-/* Of an allgather or an alltoall: that member's block for this one. */
-ALWAYS_INLINE const char *small_block(const struct group *group, enum collective kind,
-                                      const struct call *call, int member) {
-  const size_t index = slice_index(member, group->index);
-  const char *blocks = member == group->index ? call->send
-                                              : small_bounce(group, member, group->round,
-                                                             small_bytes(group, kind, call));
-  return kind == COLLECTIVE_ALLTOALL ? blocks + index * call->bytes : blocks;
+  if (kind == COLLECTIVE_ALLGATHER || kind == COLLECTIVE_ALLTOALL) { /* as copy_own does */
+    const size_t own = (size_t)group->index * call->bytes;
+    const char *from = call->send + (kind == COLLECTIVE_ALLTOALL ? own : 0);
+    if (from != call->recv + own) {
+      copy_short(call->recv + own, from, call->bytes);
+    }
+  }
 }
 
 ALWAYS_INLINE void small_finish(struct group *group, enum collective kind,
                                 const struct call *call) {
   const size_t bytes = call->bytes;
   if (kind == COLLECTIVE_ALLGATHER || kind == COLLECTIVE_ALLTOALL) {
-    for (int distance = 0; distance < group->size; distance++) {
+    for (int distance = 1; distance < group->size; distance++) {
       const int m = member_after(group, distance);
-      char *to = call->recv + (size_t)m * bytes;
-      const char *from = small_block(group, kind, call, m);
-      if (to != from) {
-        copy_payload(to, from, bytes);
-      }
+      const char *staged = small_bounce(group, m, group->round, small_bytes(group, kind, call));
+      const size_t index = kind == COLLECTIVE_ALLTOALL ? slice_index(m, group->index) : 0;
+      copy_short(call->recv + (size_t)m * bytes, staged + index * bytes, bytes);
     }
   } else if (kind == COLLECTIVE_BROADCAST && call->root != group->index) {
-    copy_payload(call->recv, small_bounce(group, call->root, group->round, bytes), bytes);
+    copy_short(call->recv, small_bounce(group, call->root, group->round, bytes), bytes);
   } else if (kind == COLLECTIVE_ALLREDUCE && bytes > 0) {
     const void *sources[FLAT_LIMIT];
     for (int m = 0; m < group->size; m++) {

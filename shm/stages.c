@@ -218,8 +218,8 @@ static bool stage_input(struct group *group, struct flow_stage *stage, int slice
   if (!input_is_read(group, stage, slice, group->flow.depth)) {
     return false;
   }
-  workers_copy(&group->workers, place_of(group, stage, group->flow.position, 0, slice),
-               group->run.call->send + span.offset, span.bytes);
+  copy_in(group, place_of(group, stage, group->flow.position, 0, slice),
+          group->run.call->send + span.offset, span.bytes);
   return true;
 }
 
@@ -321,7 +321,7 @@ static bool fetch(struct group *group, struct flow_stage *stage, int position, i
   }
   group_count_read(group, member, bytes);
   if (stage->level == 0 && group->run.stream) {
-    workers_stream(&group->workers, group->kernels, to, from, bytes, (uintptr_t)from);
+    stream_out(group, to, from, bytes, (uintptr_t)from);
   } else {
     workers_copy(&group->workers, to, from, bytes);
   }

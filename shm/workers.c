@@ -12,7 +12,7 @@ static size_t task_size(const struct workers *workers, size_t bytes, int sources
 }
 
 struct copy_task {
-  const struct kernels *kernels;
+  copy_fn *kernel;
   char *to;
   const char *from;
   uintptr_t ahead;
@@ -23,16 +23,17 @@ static void copy_part(void *task, size_t index) {
   const struct copy_task *copy = task;
   const size_t at = index * copy->step;
   const size_t bytes = size_min(copy->step, copy->bytes - at);
-  if (copy->kernels) {
-    copy->kernels->copy_stream(copy->to + at, copy->from + at, bytes, copy->ahead + at);
+  if (copy->kernel) {
+    copy->kernel(copy->to + at, copy->from + at, bytes,
+                 copy->ahead == INTERLEAVE ? INTERLEAVE : copy->ahead + at);
   } else {
     copy_payload(copy->to + at, copy->from + at, bytes);
   }
 }
 
-void workers_split_copy(const struct workers *workers, const struct kernels *kernels, void *to,
-                        const void *from, size_t bytes, uintptr_t ahead) {
-  struct copy_task copy = {kernels, to, from, ahead, bytes, task_size(workers, bytes, 1)};
+void workers_split_copy(const struct workers *workers, copy_fn *kernel, void *to, const void *from,
+                        size_t bytes, uintptr_t ahead) {
+  struct copy_task copy = {kernel, to, from, ahead, bytes, task_size(workers, bytes, 1)};
   workers->parallel_for(workers->context, divide_up(bytes, copy.step), copy_part, &copy);
 }
 

@@ -21,9 +21,9 @@ static inline bool workers_ready(const struct workers *workers) {
   return !workers->suspended && workers->threads > 1;
 }
 
-/* With `kernels`, past the cache, as their copy_stream does with `ahead`. */
-void workers_split_copy(const struct workers *workers, const struct kernels *kernels, void *to,
-                        const void *from, size_t bytes, uintptr_t ahead);
+/* With no kernel, as copy_payload does. */
+void workers_split_copy(const struct workers *workers, copy_fn *kernel, void *to, const void *from,
+                        size_t bytes, uintptr_t ahead);
 void workers_split_reduce(const struct workers *workers, const struct reducer *reducer,
                           enum reduce_stage stage, void *to, void *mirror,
                           const void *const *sources, int n, size_t bytes);
@@ -37,12 +37,12 @@ static inline void workers_copy(const struct workers *workers, void *to, const v
   }
 }
 
-static inline void workers_stream(const struct workers *workers, const struct kernels *kernels,
-                                  void *to, const void *from, size_t bytes, uintptr_t ahead) {
+static inline void workers_copy_by(const struct workers *workers, copy_fn *kernel, void *to,
+                                   const void *from, size_t bytes, uintptr_t ahead) {
   if (bytes >= WORKERS_MIN_BYTES && workers_ready(workers)) {
-    workers_split_copy(workers, kernels, to, from, bytes, ahead);
+    workers_split_copy(workers, kernel, to, from, bytes, ahead);
   } else {
-    kernels->copy_stream(to, from, bytes, ahead);
+    kernel(to, from, bytes, ahead);
   }
 }
 

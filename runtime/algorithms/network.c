@@ -6,7 +6,7 @@
 #include "runtime/algorithms/method.h"
 #include "runtime/algorithms/sum.h"
 #include "runtime/message/staging.h"
-#include "shm/group.h"
+#include "shm/schedule.h"
 
 /* A round has at most seven actions, and a task at most four times log2(size) rounds. In an
  * alltoall by host, it may instead send to, and wait for, each rank of another host. */
@@ -134,6 +134,7 @@ flocc_status network_start(struct network *network, const struct call *call) {
   execution->visit = 0;
   if (call->reducer.stages) {
     sum_prepare(execution);
+    execution->reducer.interleave = schedule_interleaves(network->parts.group, call);
     execution->staged =
         execution->method.bandwidth &&
         staging_is_direct(network->parts.channel, rank_of_next_host(&engine->layout));

@@ -118,6 +118,10 @@ void sum_along(struct plan *plan, struct sum *sum, const struct team *team, enum
     if (staged) {
       store_blocks(plan, sum, team, cuts, round.send);
     }
+    /* The last addend may land where its sum goes, which leaves one buffer less in the cache. */
+    if (i == rounds - 1 && result && !staged && sum->widening == 1 && result != sum->value) {
+      sum->incoming = result;
+    }
     plan_round(plan, team, &round, cuts, staged ? sum->store : sum->value, sum->incoming,
                sum->widening);
     const struct ranges ranges = cut_ranges(cuts, team, round.receive);

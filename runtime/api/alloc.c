@@ -9,7 +9,8 @@ flocc_status flocc_alloc(flocc_comm *comm, size_t bytes, void **buffer) {
   }
   TRY(comm_check(comm));
   if (!buffer || bytes >= BUFFER_LIMIT) {
-    refuse(FLOCC_ERR_ARGUMENT, COLLECTIVE_ALLOC, buffer ? "the size overflows" : "buffer is NULL");
+    record_refusal(FLOCC_ERR_ARGUMENT, COLLECTIVE_ALLOC,
+                   buffer ? "the size overflows" : "buffer is NULL");
     return operation_reject(comm);
   }
   const flocc_status mine = buffers_add(comm->world, bytes, buffer);

@@ -19,11 +19,10 @@ struct arguments {
 enum side { SIDE_IGNORED, SIDE_SINGLE, SIDE_BLOCKS };
 
 ALWAYS_INLINE enum side send_side(enum collective kind, bool is_root) {
-  if (kind == COLLECTIVE_SCATTER) {
-    return is_root ? SIDE_BLOCKS : SIDE_IGNORED;
+  if (kind == COLLECTIVE_SCATTER && !is_root) {
+    return SIDE_IGNORED;
   }
-  return kind == COLLECTIVE_REDUCE_SCATTER || kind == COLLECTIVE_ALLTOALL ? SIDE_BLOCKS
-                                                                          : SIDE_SINGLE;
+  return sends_blocks(kind) ? SIDE_BLOCKS : SIDE_SINGLE;
 }
 
 ALWAYS_INLINE enum side recv_side(enum collective kind, bool is_root, int rank) {
@@ -31,21 +30,18 @@ ALWAYS_INLINE enum side recv_side(enum collective kind, bool is_root, int rank) 
       (kind == COLLECTIVE_EXSCAN && rank == 0)) {
     return SIDE_IGNORED;
   }
-  return kind == COLLECTIVE_ALLGATHER || kind == COLLECTIVE_GATHER || kind == COLLECTIVE_ALLTOALL
-             ? SIDE_BLOCKS
-             : SIDE_SINGLE;
+  return receives_blocks(kind) ? SIDE_BLOCKS : SIDE_SINGLE;
 }
 
 /* Records "NAME: sentence" for the call's collective. */
-__attribute__((cold, format(printf, 3, 4))) flocc_status refuse(flocc_status status,
+__attribute__((cold, format(printf, 3, 4))) void record_refusal(flocc_status status,
                                                                 enum collective collective,
                                                                 const char *format, ...);
+/* Gives the status too, where the compiler can see that it is no success. */
+#define REFUSE(status, ...) (record_refusal(status, __VA_ARGS__), status)
 /* Sets the reducer for a user's operator, and *hash to what the ranks compare. */
 flocc_status check_user_op(const flocc_comm *comm, enum collective collective, flocc_op op,
                            struct reducer *reducer, uint32_t *hash);
-/* The buffers of a v-variant, whose call is otherwise complete. */
-flocc_status check_uneven(const flocc_comm *comm, const struct call *call, enum side sending,
-                          enum side receiving);
 
 static inline bool overlap(const char *a, size_t a_bytes, const char *b, size_t b_bytes) {
   return a_bytes > 0 && b_bytes > 0 &&
@@ -73,8 +69,11 @@ ALWAYS_INLINE flocc_status check_reduction(const flocc_comm *comm, enum collecti
   if (prefix && given->op == FLOCC_AVG) {
     reducer->ranks = comm->rank + (given->kind == COLLECTIVE_SCAN);
   }
-  if (!reducer_builtin(reducer, comm->world->kernels, given->dtype, given->op)) {
-    return refuse(FLOCC_ERR_UNSUPPORTED, collective, "%s has no meaning for %s",
+  const bool is_short = (given->dtype == FLOCC_F32 || given->dtype == FLOCC_F64) &&
+                        given->count * dtype_size(given->dtype) < SHORT_SUM_BYTES;
+  if (!reducer_builtin(reducer, is_short ? comm->world->short_kernels : comm->world->kernels,
+                       given->dtype, given->op)) {
+    return REFUSE(FLOCC_ERR_UNSUPPORTED, collective, "%s has no meaning for %s",
                   flocc_op_name(given->op), flocc_dtype_name(given->dtype));
   }
   return FLOCC_OK;
@@ -87,7 +86,7 @@ ALWAYS_INLINE flocc_status check_regular(const flocc_comm *comm, const struct ca
   const size_t send_bytes = lengths[sending];
   const size_t recv_bytes = lengths[receiving];
   if ((send_bytes > 0 && !call->send) || (recv_bytes > 0 && !call->recv)) {
-    return refuse(FLOCC_ERR_ARGUMENT, kind, "the %s buffer is NULL, with a count of %zu",
+    return REFUSE(FLOCC_ERR_ARGUMENT, kind, "the %s buffer is NULL, with a count of %zu",
                   kind == COLLECTIVE_BROADCAST    ? "data"
                   : send_bytes > 0 && !call->send ? "send"
                                                   : "recv",
@@ -97,7 +96,85 @@ ALWAYS_INLINE flocc_status check_regular(const flocc_comm *comm, const struct ca
   const bool in_place = (uintptr_t)call->send + (sending > receiving ? own : 0) ==
                         (uintptr_t)call->recv + (receiving > sending ? own : 0);
   if (!in_place && overlap(call->send, send_bytes, call->recv, recv_bytes)) {
-    return refuse(FLOCC_ERR_ARGUMENT, kind, "send and recv overlap, but are not in place");
+    return REFUSE(FLOCC_ERR_ARGUMENT, kind, "send and recv overlap, but are not in place");
+  }
+  return FLOCC_OK;
+}
+
+/* One side of a v-variant; a single block counts as a list of one. */
+struct layout {
+  const char *name, *base;
+  struct blocks blocks;
+  int count;
+  size_t end;     /* past its last byte */
+  bool ascending; /* each block starts at or after the end of those before */
+};
+
+/* A block of `a` and one of `b` overlap. They may be the very same bytes if they are rank's own, or
+ * for rank -1, if they have the same number. */
+flocc_status check_disjoint(const struct call *call, struct layout a, struct layout b, int rank);
+
+ALWAYS_INLINE flocc_status check_layout(const struct call *call, struct layout *layout,
+                                        bool has_arrays) {
+  const enum collective collective = signature_collective(&call->signature);
+  const struct blocks *blocks = &layout->blocks;
+  if (has_arrays && (!blocks->counts || !blocks->displs)) {
+    return REFUSE(FLOCC_ERR_ARGUMENT, collective, "%s_counts or %s_displs is NULL", layout->name,
+                  layout->name);
+  }
+  layout->ascending = true;
+  for (int block = 0; block < layout->count; block++) {
+    if (has_arrays && blocks->counts[block] > 0 &&
+        is_too_large(size_max(blocks->counts[block], blocks->displs[block]), blocks->scale)) {
+      return REFUSE(FLOCC_ERR_ARGUMENT, collective, "the size of %s block %d overflows",
+                    layout->name, block);
+    }
+    const size_t bytes = block_bytes(blocks, block);
+    if (call->reducer.user && bytes % call->reducer.element_size != 0) {
+      return REFUSE(FLOCC_ERR_ARGUMENT, collective,
+                    "%s block %d is not a whole number of the operator's %u-byte elements",
+                    layout->name, block, call->reducer.element_size);
+    }
+    if (bytes > 0) {
+      layout->ascending &= block_offset(blocks, block) >= layout->end;
+      layout->end = size_max(layout->end, block_offset(blocks, block) + bytes);
+    }
+  }
+  if (layout->end > 0 && !layout->base) {
+    return REFUSE(FLOCC_ERR_ARGUMENT, collective, "the %s buffer is NULL, with a count above 0",
+                  layout->name);
+  }
+  return FLOCC_OK;
+}
+
+ALWAYS_INLINE struct layout layout_of(const char *name, const char *base,
+                                      const struct blocks *blocks, enum side side, size_t own_bytes,
+                                      int size) {
+  if (side == SIDE_BLOCKS) {
+    /* Field by field: a wide load of fields that were just stored would stall. */
+    return (struct layout){.name = name,
+                           .base = base,
+                           .blocks = {blocks->counts, blocks->displs, blocks->scale},
+                           .count = size};
+  }
+  return (struct layout){
+      .name = name, .base = base, .blocks.scale = own_bytes, .count = side == SIDE_SINGLE};
+}
+
+/* The buffers of a v-variant, whose call is otherwise complete. */
+ALWAYS_INLINE flocc_status check_uneven(const flocc_comm *comm, const struct call *call,
+                                        enum side sending, enum side receiving) {
+  struct layout send =
+      layout_of("send", call->send, &call->send_blocks, sending, call->own_bytes, comm->size);
+  struct layout recv =
+      layout_of("recv", call->recv, &call->recv_blocks, receiving, call->own_bytes, comm->size);
+  TRY(check_layout(call, &send, sending == SIDE_BLOCKS));
+  TRY(check_layout(call, &recv, receiving == SIDE_BLOCKS));
+  if (!recv.ascending) {
+    TRY(check_disjoint(call, recv, recv, -1));
+  }
+  if (overlap(send.base, send.end, recv.base, recv.end)) {
+    TRY(check_disjoint(call, send, recv, sending == receiving ? -1 : comm->rank));
   }
   return FLOCC_OK;
 }
@@ -110,15 +187,15 @@ ALWAYS_INLINE flocc_status check_arguments(const flocc_comm *comm, const struct 
       given->uneven ? kind + (COLLECTIVE_ALLGATHERV - COLLECTIVE_ALLGATHER) : kind;
   const size_t element = dtype_size(given->dtype);
   if (element == 0) {
-    return refuse(FLOCC_ERR_ARGUMENT, collective, "%d is not a dtype", (int)given->dtype);
+    return REFUSE(FLOCC_ERR_ARGUMENT, collective, "%d is not a dtype", (int)given->dtype);
   }
   if (given->root < 0 || given->root >= comm->size) {
-    return refuse(FLOCC_ERR_ARGUMENT, collective, "root %d is not among the ranks 0 to %d",
+    return REFUSE(FLOCC_ERR_ARGUMENT, collective, "root %d is not among the ranks 0 to %d",
                   given->root, comm->size - 1);
   }
   const size_t blocks = kind >= COLLECTIVE_ALLGATHER && !given->uneven ? (size_t)comm->size : 1;
   if (is_too_large(given->count, element * blocks)) {
-    return refuse(FLOCC_ERR_ARGUMENT, collective, "the size of %zu elements of %s overflows",
+    return REFUSE(FLOCC_ERR_ARGUMENT, collective, "the size of %zu elements of %s overflows",
                   given->count, flocc_dtype_name(given->dtype));
   }
 
@@ -133,7 +210,7 @@ ALWAYS_INLINE flocc_status check_arguments(const flocc_comm *comm, const struct 
   if (collective_reduces(kind)) {
     TRY(check_reduction(comm, collective, given, &call->reducer, &op));
     if (call->reducer.user && call->bytes % call->reducer.element_size != 0) {
-      return refuse(FLOCC_ERR_ARGUMENT, collective,
+      return REFUSE(FLOCC_ERR_ARGUMENT, collective,
                     "%zu bytes are not a whole number of the operator's %u-byte elements",
                     call->bytes, call->reducer.element_size);
     }

@@ -9,7 +9,7 @@ ALWAYS_INLINE flocc_status run(flocc_comm *comm, const struct arguments *given) 
     return operation_reject(comm);
   }
   comm->calls++;
-  return given->uneven ? operation_run_uneven(comm, &call)
+  return given->uneven ? operation_run_uneven(comm, given->kind, &call)
                        : operation_run_regular(comm, given->kind, &call);
 }
 
@@ -21,7 +21,7 @@ static flocc_status issue(flocc_comm *comm, const struct arguments *given,
   TRY(comm_check(comm));
   struct call call;
   if (!request) {
-    refuse(FLOCC_ERR_ARGUMENT, given->kind, "request is NULL");
+    record_refusal(FLOCC_ERR_ARGUMENT, given->kind, "request is NULL");
   }
   if (!request || check_arguments(comm, given, &call) != FLOCC_OK) {
     return operation_reject(comm);

@@ -1,6 +1,7 @@
 #include "runtime/api/lifetime.h"
 
 #include "runtime/comm/events.h"
+#include "runtime/comm/queue.h"
 #include "runtime/progress/thread.h"
 #include "runtime/progress/wait.h"
 
@@ -73,6 +74,7 @@ flocc_status flocc_destroy(flocc_comm *comm) {
   }
   struct world *world = comm->world;
   world_lock(world);
+  queue_settle(comm);
   if (comm->first) {
     error_set(FLOCC_ERR_ABORTED, "rank %d destroyed the communicator with a collective running",
               comm->rank);

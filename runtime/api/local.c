@@ -1,5 +1,5 @@
 /* The calls on a communicator that wait for no other rank. */
-#include "runtime/comm/comm.h"
+#include "runtime/comm/queue.h"
 
 int flocc_rank(const flocc_comm *comm) { return comm ? comm->rank : -1; }
 
@@ -45,6 +45,7 @@ flocc_status flocc_set_timeout(flocc_comm *comm, uint64_t milliseconds) {
 flocc_status flocc_abort(flocc_comm *comm) {
   TRY(comm_check(comm));
   world_lock(comm->world);
+  queue_settle(comm);
   error_set(FLOCC_ERR_ABORTED, "rank %d aborted the communicator", comm->rank);
   comm_fail(comm);
   world_unlock(comm->world);

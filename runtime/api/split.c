@@ -84,7 +84,7 @@ static flocc_status split(flocc_comm *comm, enum collective collective, int colo
   }
   TRY(comm_check(comm));
   if (!part) {
-    refuse(FLOCC_ERR_ARGUMENT, collective, "part is NULL");
+    record_refusal(FLOCC_ERR_ARGUMENT, collective, "part is NULL");
     return operation_reject(comm);
   }
   struct wish *wishes = calloc((size_t)comm->size, sizeof *wishes);

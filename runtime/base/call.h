@@ -1,6 +1,7 @@
 /* One collective call with checked arguments, in bytes. */
 #pragma once
 
+#include "runtime/base/numbers.h"
 #include "runtime/base/reducer.h"
 #include "runtime/base/signature.h"
 
@@ -34,6 +35,36 @@ struct call {
   struct reducer reducer;    /* for the kinds that reduce */
   const struct call *whole;  /* the call between hosts of which this is a step on one, or NULL */
 };
+
+/* Whether that side has a block for each rank; in a rooted call, at the root. */
+ALWAYS_INLINE bool sends_blocks(enum collective kind) {
+  return kind == COLLECTIVE_REDUCE_SCATTER || kind == COLLECTIVE_ALLTOALL ||
+         kind == COLLECTIVE_SCATTER;
+}
+
+ALWAYS_INLINE bool receives_blocks(enum collective kind) {
+  return kind == COLLECTIVE_ALLGATHER || kind == COLLECTIVE_GATHER || kind == COLLECTIVE_ALLTOALL;
+}
+
+ALWAYS_INLINE bool block_travels(enum collective kind, int root, int from, int to) {
+  return kind == COLLECTIVE_GATHER ? to == root : kind != COLLECTIVE_SCATTER || from == root;
+}
+
+/* The bytes that rank `self`, whose call it is, sends to `peer`. `kind` is the call's. */
+ALWAYS_INLINE size_t call_sends(enum collective kind, const struct call *call, int self, int peer) {
+  if (!block_travels(kind, call->root, self, peer)) {
+    return 0;
+  }
+  return sends_blocks(kind) ? block_bytes(&call->send_blocks, peer) : call->own_bytes;
+}
+
+ALWAYS_INLINE size_t call_expects(enum collective kind, const struct call *call, int self,
+                                  int peer) {
+  if (!block_travels(kind, call->root, peer, self)) {
+    return 0;
+  }
+  return receives_blocks(kind) ? block_bytes(&call->recv_blocks, peer) : call->own_bytes;
+}
 
 /* A call with equal blocks. The caller adds the root and the reducer where the kind has them.
  * Field by field: compilers clear a whole struct with a string instruction, which takes longer than

@@ -38,6 +38,7 @@ struct reducer {
   int ranks;       /* AVG's divisor */
   bool ordered;    /* only a serial loop over the ranks will do: reproducible, or not commutative */
   bool stream;     /* write dst past the cache */
+  bool interleave; /* may take the buffers in several parts by turns: see struct cpu */
   bool unfinished; /* reduce_scatter on a host: the output is partials, for other hosts to add to */
 };
 

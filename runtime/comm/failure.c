@@ -14,6 +14,9 @@ static bool names_its_rank(flocc_status status) {
 flocc_status comm_health(flocc_comm *comm) {
   const struct failure_record *record = comm->failed ? NULL : group_failure(&comm->group);
   if (record) {
+    if (record->origin != comm->rank) {
+      queue_settle(comm);
+    }
     struct failure *failure = &comm->failure;
     *failure = (struct failure){.status = record->failure.status};
     if (record->origin != comm->rank && !names_its_rank(failure->status)) {

@@ -32,6 +32,13 @@ void queue_pop(flocc_comm *comm, enum outcome outcome) {
   bell_ring(world_bell(comm->world)); /* its waiter may be another thread */
 }
 
+void queue_settle(flocc_comm *comm) {
+  struct flocc_request *first = comm->first;
+  if (first && first->one_round && first->kind->step(first) == STEP_DONE) {
+    queue_pop(comm, OUTCOME_SUCCEEDED);
+  }
+}
+
 void queue_fail(flocc_comm *comm) {
   if (comm->first) {
     group_abandon(&comm->group);

@@ -36,9 +36,10 @@ struct flocc_request {
 
   /* The wait loop's own. */
   struct flocc_request *next;
-  bool pooled;   /* once handed out, it goes back to the pool */
-  bool queued;   /* a collective, stepped in its turn by whoever makes progress */
-  bool unlocked; /* a blocking collective on one host, whose step needs no lock */
+  bool one_round; /* the peers have all they need of it, so it wakes no thread */
+  bool pooled;    /* once handed out, it goes back to the pool */
+  bool queued;    /* a collective, stepped in its turn by whoever makes progress */
+  bool unlocked;  /* a blocking collective on one host, whose step needs no lock */
   _Atomic enum outcome outcome;
   int64_t fails_at; /* if the watches go on giving an error; else 0 */
   bool asked;       /* the other hosts, for their ranks' states */

@@ -23,7 +23,9 @@ flocc_status world_create(const struct settings *settings, int rank, int size,
   if (!made->liveness) {
     return error_system(ENOMEM, "cannot allocate the records of %d ranks", size);
   }
-  return kernels_select(settings->shm.isa, &made->kernels);
+  TRY(kernels_select(settings->shm.isa, &made->kernels));
+  made->short_kernels = kernels_for_short_sums(settings->shm.isa, made->kernels);
+  return FLOCC_OK;
 }
 
 flocc_status world_open_messenger(struct world *world, struct link *network) {

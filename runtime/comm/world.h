@@ -16,7 +16,7 @@ enum { USER_OP_LIMIT = 256, FIRST_USER_OP = 1024 };
 struct world {
   int rank, size;
   unsigned generation; /* of fork_generation: another value means this is a forked child */
-  const struct kernels *kernels;
+  const struct kernels *kernels, *short_kernels;
   struct topology topology;
   const int *clusters; /* by rank; in the arena */
   struct host host;

@@ -53,7 +53,8 @@ static const struct setting table[] = {
     {NAMED(shm, huge_pages), FLAG, .initial = "true",
      .help = "Ask the kernel for huge pages in the arena."},
     {NAMED(shm, single_copy), FLAG, .initial = "true",
-     .help = "Let a rule with the direct algorithm read a peer's own memory (process_vm_readv)."},
+     .help = "Let large messages and the direct algorithm read a peer's own memory "
+             "(process_vm_readv)."},
 
     {NAMED(net, transport), CHOICE("auto", "verbs", "io_uring", "socket"), .initial = "auto",
      .shared = true, .help = "The link between hosts. auto takes the first of these that works."},

@@ -332,8 +332,8 @@ flocc_status flocc_iprobe(int peer, int tag, flocc_comm *comm, int *found, flocc
 /* ---- Non-blocking variants ----
  * Each starts the operation above and returns a request, or fails and sets *request to NULL. The
  * buffers and count arrays belong to flocc until the request is done. Requests advance whenever a
- * thread tests or waits on anything that stems from the same flocc_init, and all the time with
- * [runtime] progress_thread. */
+ * thread tests or waits on anything that stems from the same flocc_init, and with [runtime]
+ * progress_thread whenever a peer needs them to. */
 
 flocc_status flocc_ibarrier(flocc_comm *comm, flocc_request **request);
 flocc_status flocc_iallreduce(const void *send, void *recv, size_t count, flocc_dtype dtype,

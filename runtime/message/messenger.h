@@ -104,7 +104,8 @@ struct transfer {
   struct target target; /* where the receiver lets the payload be written, if it does */
   bool streaming;       /* a receive writes past the cache */
   struct node reading;  /* READING: in the messenger */
-  const char *offered;  /* READING: the sender's buffer */
+  const char *offered;  /* READING: the sender's buffer, or NULL if that is not in the arena */
+  uint64_t foreign;     /* then its address in the sender's process */
   union {
     struct packet packets[2]; /* two, so that the link has the next data frame at hand */
     struct {

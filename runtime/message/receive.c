@@ -37,21 +37,6 @@ void receive_copy(struct transfer *transfer, const void *payload) {
   transfer_end(transfer, TRANSFER_DONE);
 }
 
-/* Whether the buffers in use would not stay in the last cache, if the ranks that share it do alike.
- */
-static bool outgrows_cache(const struct channel *channel) {
-  const struct host *host = channel->messenger->parts.host;
-  const struct caches *caches = &host->machine.caches;
-  const size_t share = caches->shared / size_min((size_t)host->size, size_max(caches->sharers, 1));
-  size_t bytes = 0;
-  for (struct node *node = channel->active.next; node != &channel->active && bytes < share;
-       node = node->next) {
-    const struct transfer *transfer = CONTAINER(node, struct transfer, active);
-    bytes += transfer->bytes;
-  }
-  return bytes >= share;
-}
-
 static void answer_rts(struct transfer *transfer, const struct envelope *envelope) {
   const uint32_t id = envelope->transfer_id;
   struct peer *peer = transfer->remote;
@@ -59,8 +44,7 @@ static void answer_rts(struct transfer *transfer, const struct envelope *envelop
     return;
   }
   if (peer->link) {
-    transfer->streaming =
-        peer->pair && transfer->bytes > FRAME_PAYLOAD_LIMIT && outgrows_cache(transfer->channel);
+    transfer->streaming = peer->pair && transfer_outgrows_cache(transfer);
     transfer->serial = receive_key(id);
     table_add(&peer->transfers, &transfer->entry, transfer->serial);
     if (!envelope->offset || !single_copy_begin(transfer, envelope->offset)) {

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "runtime/message/state.h"
+#include "shm/link/pair.h"
 
 /* Above this, a second copy of an unexpected message costs more than a round trip. A collective's
  * messages are seldom unexpected, so any that fits a frame goes at once. */
@@ -67,6 +68,11 @@ static void send_to_peer(struct transfer *transfer) {
   if (peer->link == parts->network && parts->find_region && transfer->bytes >= PAGE) {
     transfer->region = parts->find_region(parts->context, transfer->buffer, transfer->bytes);
   }
+  if (peer->pair) {
+    peer->pair->out.long_message = transfer->bytes > FRAME_PAYLOAD_LIMIT;
+    peer->pair->out.writer.interleaves =
+        parts->host->machine.cpu.interleaves && transfer_outgrows_cache(transfer);
+  }
   struct envelope envelope = envelope_for(transfer);
   if (may_go_eagerly(peer, transfer, peer->spent) && !staging_suits(transfer)) {
     peer->spent += eager_cost(transfer->bytes);
@@ -75,7 +81,7 @@ static void send_to_peer(struct transfer *transfer) {
   } else {
     envelope.transfer_id = take_id(transfer);
     if (peer->pair && transfer->traffic == TRAFFIC_USER && transfer->bytes > USER_EAGER_LIMIT) {
-      envelope.offset = arena_offset(parts->host->arena, transfer->buffer);
+      envelope.offset = single_copy_offer(transfer);
     }
   }
   transfer_send_frame(transfer, frame_of(&envelope), transfer->buffer);

@@ -1,10 +1,42 @@
-/* A large message in the arena is read where it lies. A send that fails returns at once, and its
- * caller may then change the buffer under the reader. So the receive ends only when the sender has
- * answered the last FRAME_READ, which a send that has ended never does. */
+/* A large message is read where it lies: in the arena, or through the kernel. A send that fails
+ * returns at once, and its caller may then change the buffer under the reader. So the receive ends
+ * only when the sender has answered the last FRAME_READ, which a send that has ended never does. */
 #include <sys/mman.h>
 
 #include "runtime/message/state.h"
 #include "shm/link/pair.h"
+
+/* Marks an offer of an address in the sender's process, in place of an arena offset. */
+#define FOREIGN ((uint64_t)1 << 63)
+
+/* The kernel's one copy pins each page. It beats two through the ring only while the buffers are in
+ * the caches, and the rank has a message of its own to copy meanwhile. */
+uint64_t single_copy_offer(const struct transfer *send) {
+  const struct host *host = send->channel->messenger->parts.host;
+  const uint64_t offset = arena_offset(host->arena, send->buffer);
+  const bool cached =
+      send->bytes <= 2 * host->machine.caches.core && !host->machine.cpu.slow_snoops;
+  return offset || !cached || !host->settings->shm.single_copy ? offset
+                                                               : FOREIGN | (uintptr_t)send->buffer;
+}
+
+/* A hint, from the latest transfers: thousands of receives may be posted. */
+static bool is_sending(const struct channel *channel) {
+  const struct node *node = channel->active.previous;
+  for (int i = 0; i < 64 && node != &channel->active; i++, node = node->previous) {
+    const enum transfer_state state = CONTAINER(node, struct transfer, active)->state;
+    if (state == TRANSFER_AWAITING_CTS || state == TRANSFER_SENDING) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool kernel_copy_suits(const struct transfer *receive) {
+  const struct host *host = receive->channel->messenger->parts.host;
+  return atomic_load(&host->peers[host->index].shared->reads_peers) && !receive->streaming &&
+         is_sending(receive->channel);
+}
 
 /* NULL unless all of the range has been reserved, and lies in one mapping. */
 static const char *find_range(struct arena *arena, uint64_t offset, size_t bytes) {
@@ -16,8 +48,11 @@ static const char *find_range(struct arena *arena, uint64_t offset, size_t bytes
 
 bool single_copy_begin(struct transfer *transfer, uint64_t offset) {
   struct messenger *messenger = transfer->channel->messenger;
-  transfer->offered = find_range(messenger->parts.host->arena, offset, transfer->bytes);
-  if (!transfer->offered) {
+  const bool foreign = offset & FOREIGN;
+  transfer->foreign = offset & ~FOREIGN;
+  transfer->offered =
+      foreign ? NULL : find_range(messenger->parts.host->arena, offset, transfer->bytes);
+  if (foreign ? !kernel_copy_suits(transfer) : !transfer->offered) {
     return false;
   }
   transfer->state = TRANSFER_READING;
@@ -46,16 +81,28 @@ static void ask_for_rest(struct transfer *transfer) {
   transfer_send_frame(transfer, frame_plain(FRAME_CTS, (uint32_t)transfer->serial), NULL);
 }
 
+static bool copy_piece(const struct transfer *transfer, size_t bytes) {
+  const struct pair *pair = transfer->remote->pair;
+  char *to = (char *)transfer->buffer + transfer->moved;
+  if (!transfer->offered) {
+    return host_read(transfer->channel->messenger->parts.host, pair->index, to,
+                     transfer->foreign + transfer->moved, bytes) == 0;
+  }
+  const char *from = transfer->offered + transfer->moved;
+  const bool resident = is_resident(from, bytes);
+  if (resident) {
+    pair_copy_out(pair, transfer->streaming, to, from, bytes);
+  }
+  return resident;
+}
+
 /* A piece at a time, which keeps the lock's holder brief and the sender's deadline moving. */
 static void read_piece(struct transfer *transfer) {
   const size_t bytes = size_min(transfer->bytes - transfer->moved, FRAME_PAYLOAD_LIMIT);
-  if (!is_resident(transfer->offered + transfer->moved, bytes)) {
+  if (!copy_piece(transfer, bytes)) {
     ask_for_rest(transfer);
     return;
   }
-  pair_copy_out(transfer->remote->pair, transfer->streaming,
-                (char *)transfer->buffer + transfer->moved, transfer->offered + transfer->moved,
-                bytes);
   transfer->moved += bytes;
   if (transfer->moved == transfer->bytes) {
     list_remove(&transfer->reading);

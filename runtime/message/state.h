@@ -268,8 +268,14 @@ void receive_copy(struct transfer *transfer, const void *payload);
 /* Matches, and then copies the message or sends a CTS. Destroys it. */
 void receive_unexpected(struct transfer *transfer, struct unexpected *message);
 
+/* Whether it is large, and the buffers in use would not stay in the last cache if the ranks that
+ * share that do alike. */
+bool transfer_outgrows_cache(const struct transfer *transfer);
+
 /* single_copy.c */
 
+/* Where a large send's receiver may read it, for the envelope; 0 for an RTS. */
+uint64_t single_copy_offer(const struct transfer *send);
 /* For a matched receive that is among its peer's transfers. False if it has to send a CTS. */
 bool single_copy_begin(struct transfer *transfer, uint64_t offset);
 /* Copies a piece for each such receive, and says whether there was any. */

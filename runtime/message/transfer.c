@@ -61,6 +61,22 @@ void transfer_cancel(struct transfer *transfer) {
   }
 }
 
+bool transfer_outgrows_cache(const struct transfer *transfer) {
+  if (transfer->bytes <= FRAME_PAYLOAD_LIMIT) {
+    return false;
+  }
+  const struct channel *channel = transfer->channel;
+  const struct host *host = channel->messenger->parts.host;
+  const struct caches *caches = &host->machine.caches;
+  const size_t share = caches->shared / size_min((size_t)host->size, size_max(caches->sharers, 1));
+  size_t bytes = 0;
+  for (struct node *node = channel->active.next; node != &channel->active && bytes < share;
+       node = node->next) {
+    bytes += CONTAINER(node, struct transfer, active)->bytes;
+  }
+  return bytes >= share;
+}
+
 bool transfer_retract(struct transfer *transfer) {
   if (transfer->state != TRANSFER_POSTED) {
     return false;

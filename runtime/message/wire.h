@@ -13,7 +13,7 @@ enum frame_kind {
   FRAME_DATA,      /* an id, an offset, and the payload from there */
   FRAME_CREDIT,    /* nothing but the credit that every frame carries */
   /* Only within a host: see single_copy.c. */
-  FRAME_OFFER,  /* an RTS that also says where in the arena its payload lies */
+  FRAME_OFFER,  /* an RTS that also says where its payload lies */
   FRAME_READ,   /* an offer's id, and how much of it has been read */
   FRAME_INTACT, /* the id of an offer whose send was still running when all had been read */
   /* Only between hosts: see staging.c. */
@@ -26,7 +26,7 @@ enum {
   WORD_CHANNEL,
   WORD_FLOW, /* credit given back 32, transfer id 32 */
   WORD_SHAPE,
-  WORD_NUMBER, /* or an offer's arena offset: a user's message has no number */
+  WORD_NUMBER, /* or an offer's place: a user's message has no number */
   WORD_COUNT,
   WORD_EXTENT,             /* an RTS's length, or a data frame's offset */
   WORD_TARGET = WORD_SHAPE /* in a CTS, this and the next two */

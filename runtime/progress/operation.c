@@ -6,7 +6,6 @@
 
 #include "runtime/comm/events.h"
 #include "runtime/comm/queue.h"
-#include "runtime/progress/counts.h"
 #include "runtime/progress/wait.h"
 
 /* A v-variant first checks its counts: see counts.h. */
@@ -25,18 +24,15 @@ static flocc_status start(flocc_comm *comm, const struct call *call) {
   return comm->network ? network_start(comm->network, call) : shm_start(&comm->group, call);
 }
 
-static bool tallies_with_data(const flocc_comm *comm) {
-  return !comm->network && uneven_suits(&comm->group);
-}
-
 static flocc_status enter(struct operation *operation) {
   flocc_comm *comm = operation->request.comm;
   control_enter(comm->group.control, &operation->call.signature);
   if (operation->call.uneven) {
     operation->stage = STAGE_TALLY;
-    operation->tally = counts_tally(comm, &operation->call);
+    operation->tally = counts_tally(comm, operation->call.kind, &operation->call);
     if (tallies_with_data(comm)) {
-      uneven_start(&comm->group, &operation->call, &operation->tally);
+      uneven_enter(&comm->group, operation->call.kind, &operation->call, &operation->tally);
+      shm_adopt(&comm->group, &operation->call);
       return FLOCC_OK;
     }
     operation->check = counts_sum(comm, &operation->call, &operation->tally);
@@ -79,9 +75,22 @@ static enum step step_network(flocc_comm *comm) {
   return STEP_FAILED;
 }
 
+static enum step step_small(flocc_comm *comm, const struct call *call) {
+  const enum step step = round_step(&comm->group, &call->signature);
+  if (step == STEP_DONE) {
+    small_finish(&comm->group, call->kind, call);
+    comm->group.run.state = RUN_IDLE;
+    operation_complete(comm, &call->signature);
+  }
+  return step;
+}
+
 static enum step operation_step(struct flocc_request *request) {
   struct operation *operation = (struct operation *)request;
   flocc_comm *comm = request->comm;
+  if (request->one_round) {
+    return step_small(comm, &operation->call);
+  }
   flocc_status status = operation->stage == STAGE_NEW ? enter(operation) : FLOCC_OK;
   while (status == FLOCC_OK && operation->stage != STAGE_BLAME) {
     const enum step step = comm->network ? step_network(comm) : shm_step(&comm->group);
@@ -89,7 +98,7 @@ static enum step operation_step(struct flocc_request *request) {
       return step;
     }
     if (operation->stage == STAGE_TALLY && tallies_with_data(comm) &&
-        uneven_finish(&comm->group, &operation->tally)) {
+        uneven_finish(&comm->group, operation->call.kind, &operation->call, &operation->tally)) {
       operation->stage = STAGE_DATA;
     }
     if (operation->stage == STAGE_DATA) {
@@ -214,6 +223,7 @@ flocc_status operation_run(flocc_comm *comm, const struct call *call, unsigned f
   bool queued = false;
   if (!(flags & OPERATION_STARTED) && (atomic_load(&comm->queued) > 0 || comm_alarmed(comm))) {
     world_lock(comm->world);
+    queue_settle(comm); /* a call that is queued has no lent threads */
     const flocc_status status = admit(comm, call);
     queued = status == FLOCC_OK && comm->first;
     if (queued) {
@@ -230,9 +240,8 @@ flocc_status operation_run(flocc_comm *comm, const struct call *call, unsigned f
   return request_wait(&operation.request);
 }
 
-/* Goes on with a v-variant whose first round, if it has begun, has not been the whole call. */
-static flocc_status resume_uneven(flocc_comm *comm, const struct call *call,
-                                  const struct tally *begun) {
+flocc_status operation_resume_uneven(flocc_comm *comm, const struct call *call,
+                                     const struct tally *begun) {
   struct operation operation;
   operation_init(&operation, comm, call, 0);
   if (begun) {
@@ -252,23 +261,29 @@ static flocc_status resume_uneven(flocc_comm *comm, const struct call *call,
   return request_wait(&operation.request);
 }
 
-flocc_status operation_run_uneven(flocc_comm *comm, const struct call *call) {
-  if (!operation_takes_fast_path(comm)) {
-    return operation_run(comm, call, 0);
+/* A small call that nothing is queued before needs no queue either, if the peers are there. */
+static bool ends_at_once(struct operation *operation) {
+  flocc_comm *comm = operation->request.comm;
+  struct group *group = &comm->group;
+  const struct call *call = &operation->call;
+  if (!operation_takes_fast_path(comm) || call->uneven || call->reducer.user) {
+    return false;
   }
-  if (!tallies_with_data(comm)) {
-    return resume_uneven(comm, call, NULL);
+  if (small_fits(group, call->kind, call->bytes)) {
+    control_enter(group->control, &call->signature);
+    small_enter(group, call->kind, call);
+    operation->request.one_round = true;
+  } else if (group->size > 1 || call->bytes > SLOT_PAYLOAD) {
+    return false;
   }
-  control_enter(comm->group.control, &call->signature);
-  const struct tally own = counts_tally(comm, call);
-  uneven_start(&comm->group, call, &own);
-  const enum step step = spin(comm, call, false);
-  struct tally sum = own;
-  if (step == STEP_DONE && uneven_finish(&comm->group, &sum)) {
-    operation_complete(comm, &call->signature);
-    return FLOCC_OK;
+  if (operation_step(&operation->request) == STEP_DONE) {
+    request_end(&operation->request, OUTCOME_SUCCEEDED);
+    return true;
   }
-  return step == STEP_FAILED ? operation_fail(comm) : resume_uneven(comm, call, &own);
+  if (operation->request.one_round) {
+    shm_adopt(group, call); /* for the watch; the next step meets a mismatch again */
+  }
+  return false;
 }
 
 flocc_status operation_issue(flocc_comm *comm, const struct call *call, flocc_request **request) {
@@ -277,7 +292,9 @@ flocc_status operation_issue(flocc_comm *comm, const struct call *call, flocc_re
   flocc_status status = admit(comm, call);
   if (status == FLOCC_OK && operation) {
     operation_init(operation, comm, call, 0);
-    queue_push(&operation->request);
+    if (!ends_at_once(operation)) {
+      queue_push(&operation->request);
+    }
     request_hand_out(&operation->request, request);
   } else {
     free(operation);

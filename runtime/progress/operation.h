@@ -1,7 +1,7 @@
 /* Runs a checked collective call on its communicator. */
 #pragma once
 
-#include "runtime/comm/comm.h"
+#include "runtime/progress/counts.h"
 #include "shm/small.h"
 
 enum { BRIEF_SPINS = 256, SPINS_BEFORE_HOOK = 16 };
@@ -14,8 +14,9 @@ enum operation_flags {
 
 /* Waits for the call, as long as it takes. */
 flocc_status operation_run(flocc_comm *comm, const struct call *call, unsigned flags);
-/* The same for a v-variant, with no lock and no clock while the peers keep up. */
-flocc_status operation_run_uneven(flocc_comm *comm, const struct call *call);
+/* Goes on with a v-variant whose first round, if it has begun, has not been the whole call. */
+flocc_status operation_resume_uneven(flocc_comm *comm, const struct call *call,
+                                     const struct tally *begun);
 flocc_status operation_issue(flocc_comm *comm, const struct call *call, flocc_request **request);
 /* The call was rejected with error_last(). Takes its number, and returns that status. */
 flocc_status operation_reject(flocc_comm *comm);
@@ -71,8 +72,16 @@ ALWAYS_INLINE enum step try_small(flocc_comm *comm, enum collective kind, const 
   return step;
 }
 
-static inline enum step try_scheduled(flocc_comm *comm, const struct call *call) {
-  return shm_start(&comm->group, call) == FLOCC_OK ? spin(comm, call, false) : STEP_FAILED;
+ALWAYS_INLINE enum step try_scheduled(flocc_comm *comm, enum collective kind,
+                                      const struct call *call) {
+  struct group *group = &comm->group;
+  const size_t bytes = call->bytes * (kind == COLLECTIVE_SCATTER ? (size_t)group->size : 1);
+  if ((kind == COLLECTIVE_BROADCAST || kind == COLLECTIVE_SCATTER) && group->ahead.enabled &&
+      group->size <= FLAT_LIMIT && bytes <= AHEAD_CALL_BYTES) {
+    const enum step step = ahead_spread(group, call, bytes);
+    return step == STEP_AGAIN ? spin(comm, call, false) : step;
+  }
+  return shm_start(group, call) == FLOCC_OK ? spin(comm, call, false) : STEP_FAILED;
 }
 
 /* operation_run for a call with equal blocks. While the peers keep up, it needs no request, no lock
@@ -85,10 +94,39 @@ ALWAYS_INLINE flocc_status operation_run_regular(flocc_comm *comm, enum collecti
   }
   control_enter(group->control, &call->signature);
   const enum step step = small_fits(group, kind, call->bytes) ? try_small(comm, kind, call)
-                                                              : try_scheduled(comm, call);
+                                                              : try_scheduled(comm, kind, call);
   if (step == STEP_DONE) {
     operation_complete(comm, &call->signature);
     return FLOCC_OK;
   }
   return step == STEP_FAILED ? operation_fail(comm) : operation_run(comm, call, OPERATION_STARTED);
+}
+
+static inline bool tallies_with_data(const flocc_comm *comm) {
+  return !comm->network && uneven_suits(&comm->group);
+}
+
+/* The same for a v-variant. */
+ALWAYS_INLINE flocc_status operation_run_uneven(flocc_comm *comm, enum collective kind,
+                                                const struct call *call) {
+  struct group *group = &comm->group;
+  if (!operation_takes_fast_path(comm)) {
+    return operation_run(comm, call, 0);
+  }
+  if (!tallies_with_data(comm)) {
+    return operation_resume_uneven(comm, call, NULL);
+  }
+  control_enter(group->control, &call->signature);
+  const struct tally own = counts_tally(comm, kind, call);
+  uneven_enter(group, kind, call, &own);
+  const enum step step = spin(comm, call, true);
+  struct tally sum = own;
+  if (step == STEP_DONE && uneven_finish(group, kind, call, &sum)) {
+    operation_complete(comm, &call->signature);
+    return FLOCC_OK;
+  }
+  if (step == STEP_AGAIN) {
+    shm_adopt(group, call);
+  }
+  return step == STEP_FAILED ? operation_fail(comm) : operation_resume_uneven(comm, call, &own);
 }

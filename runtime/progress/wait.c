@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "runtime/comm/queue.h"
 #include "runtime/progress/backoff.h"
 #include "runtime/progress/progress.h"
 #include "runtime/progress/thread.h"
@@ -217,7 +218,8 @@ flocc_status request_wait(struct flocc_request *request) {
 bool request_test(struct flocc_request *request) {
   if (running(request)) {
     world_lock(request->comm->world);
-    if (advance_locked(request) && running(request)) {
+    queue_settle(request->comm); /* much shorter than a whole turn */
+    if (running(request) && advance_locked(request) && running(request)) {
       advance_locked(request);
     }
     if (running(request)) {
@@ -294,10 +296,10 @@ void request_hand_out(struct flocc_request *request, flocc_request **out) {
   request->comm->references++;
   world->requests++;
   /* On this host a message is under way already, and a poll would only make others unexpected. */
-  if (request->queued || request->observation.over_network) {
+  if ((request->queued && !request->one_round) || request->observation.over_network) {
     progress_once(world);
   }
-  if (world->progress_thread) {
+  if (world->progress_thread && running(request) && !request->one_round) {
     progress_thread_nudge(world);
   }
   *out = request;

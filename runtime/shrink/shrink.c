@@ -5,6 +5,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/comm/events.h"
+#include "runtime/comm/queue.h"
 #include "runtime/progress/wait.h"
 #include "runtime/shrink/agreement.h"
 
@@ -237,6 +238,7 @@ static flocc_status open_shrink(flocc_comm *comm) {
 /* One attempt, with the lock. On success the caller has the new communicator's control block. */
 static flocc_status attempt(flocc_comm *comm, const int *excluded, int count,
                             struct control_block **control) {
+  queue_settle(comm);
   if (comm_health(comm) == FLOCC_OK) {
     error_set(FLOCC_ERR_ABORTED, "rank %d has called flocc_shrink", comm->rank);
     comm_fail(comm);

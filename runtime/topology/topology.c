@@ -44,8 +44,8 @@ flocc_status topology_probe(struct bootstrap *bootstrap, const struct identity *
   host->arena = arena_retain(identity->arena);
   TRY(list_peers(bootstrap, identity, infos, host));
   if (host->index == 0) {
-    host->machine = (struct machine){machine_caches(), machine_is_oversubscribed(infos, identity),
-                                     __builtin_cpu_is("amd") != 0};
+    host->machine =
+        (struct machine){machine_caches(), machine_is_oversubscribed(infos, identity), this_cpu};
   }
   return FLOCC_OK;
 }

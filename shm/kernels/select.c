@@ -1,5 +1,6 @@
 #include <cpuid.h>
 
+#include "runtime/base/cpu.h"
 #include "runtime/base/error.h"
 #include "shm/kernels/reduce.h"
 
@@ -31,4 +32,9 @@ flocc_status kernels_select(enum isa isa, const struct kernels **kernels) {
   }
   *kernels = named[isa];
   return FLOCC_OK;
+}
+
+const struct kernels *kernels_for_short_sums(enum isa isa, const struct kernels *selected) {
+  const bool narrower = isa == ISA_AUTO && selected == &kernels_avx512 && this_cpu.narrow_sums;
+  return narrower ? &kernels_avx2 : selected;
 }

@@ -6,9 +6,6 @@
 
 /* A sender that has been silent from one sweep to the next is polled no more. */
 enum { POLLS_PER_SWEEP = 1024 };
-/* With traffic both ways, a poll reads and writes in turns, so that it writes the swap buffers that
- * it has just read. A send outside a poll writes all that it can: the next poll may be far off. */
-enum { PIECES_PER_TURN = 2 };
 
 struct shm_link {
   struct link link;
@@ -79,10 +76,8 @@ static bool push(struct shm_link *self, struct pair *pair) {
   pair->pushing = true;
   size_t pieces = 0;
   while (pair->sends.first && !pair->broken && pieces < pair->shape.cells) {
-    if (pair->out.left == 0) {
-      pair->source = pair->sends.first->payload;
-    }
-    if (!ring_put(&pair->out, &pair->shape, &pair->sends.first->frame, &pair->source,
+    const struct link_send *send = pair->sends.first;
+    if (!ring_put(&pair->out, &pair->shape, &send->frame, send->payload,
                   pair->in.left > 0 || has_input(pair))) {
       break;
     }
@@ -93,7 +88,9 @@ static bool push(struct shm_link *self, struct pair *pair) {
     if (pair->out.left == 0) {
       complete_first(self, pair, true);
     }
-    if (self->polling && pieces >= PIECES_PER_TURN && has_input(pair)) {
+    /* With traffic both ways, a poll reads and writes in turns, so that it writes the swap buffer
+     * that it has just read. Outside a poll, the next one may be far off. */
+    if (self->polling && has_input(pair)) {
       break;
     }
   }
@@ -109,9 +106,8 @@ static void pull(struct shm_link *self, struct pair *pair) {
   size_t pieces = 0;
   do {
     const bool begins = pair->in.left == 0;
-    size_t bytes = 0;
-    const char *piece = ring_take(&pair->in, &pair->shape, &pair->frame, &bytes);
-    if (!piece) {
+    const struct piece piece = ring_take(&pair->in, &pair->shape, &pair->frame);
+    if (!piece.data) {
       error_set(FLOCC_ERR_SYSTEM, "something has overwritten it");
       break_pair(self, pair);
       return;
@@ -121,17 +117,17 @@ static void pull(struct shm_link *self, struct pair *pair) {
       pair->destination = sink->place(sink->context, pair->rank, &pair->frame);
     }
     if (pair->destination) {
-      pair_copy_out(pair, pair->streaming, pair->destination, piece, bytes);
-      pair->destination += bytes;
+      pair_copy_out(pair, pair->streaming, pair->destination + piece.offset, piece.data,
+                    piece.bytes);
     }
     pair_free(pair);
     if (pair->in.left == 0) {
       sink->arrived(sink->context, pair->rank, &pair->frame);
     }
-    if (++pieces % PIECES_PER_TURN == 0 && pair->sends.first) {
+    if (pair->sends.first) {
       push(self, pair);
     }
-  } while (pieces < pair->shape.cells && ring_ready(&pair->in, &pair->shape));
+  } while (++pieces < pair->shape.cells && ring_ready(&pair->in, &pair->shape));
 }
 
 static void sweep(struct shm_link *self, struct pair *pair) {
@@ -225,15 +221,11 @@ static bool arm(struct link *link) { return !poll_link(link); }
 static void withdraw(struct link *link, struct link_send *send) {
   struct shm_link *self = (struct shm_link *)link;
   struct pair *pair = pair_of(self, send->peer);
-  const bool begun = send == pair->sends.first && pair->out.left > 0;
   if (pair->broken || !send_queue_keep_copy(&pair->sends, send)) {
     error_set(FLOCC_ERR_NO_MEMORY, "no memory for the rest of a cancelled message");
     break_pair(self, pair);
     wind_up(self, pair);
     return;
-  }
-  if (begun) {
-    pair->source = (const char *)pair->sends.first->payload + (send->frame.bytes - pair->out.left);
   }
   send_complete(send, &link->sink, true);
 }

@@ -17,12 +17,11 @@ struct pair {
   uint64_t polled_cells; /* in.cells at the last poll */
   struct frame frame;    /* the one coming in */
   bool streaming;        /* set by the sink's `place` to write that frame past the cache */
-  char *destination;     /* of its next piece; NULL to drop that */
+  char *destination;     /* of its payload; NULL to drop the rest */
 
   struct ring_end out;
   struct doorbell doorbell; /* this rank's, at the peer */
   struct send_queue sends;
-  const char *source; /* of the next piece of the first send */
   bool pushing;
 
   bool broken, reported;

@@ -44,11 +44,16 @@ static size_t piece_for(const struct ring_shape *shape, const struct frame *fram
 }
 
 bool ring_put(struct ring_end *end, const struct ring_shape *shape, const struct frame *frame,
-              const char **payload, bool two_way) {
+              const char *payload, bool two_way) {
   const size_t words = end->left ? 0 : used_words(frame);
   const size_t left = end->left ? end->left : frame->bytes;
   const size_t head = words * sizeof(uint64_t);
-  size_t bytes = size_min(left, piece_for(shape, frame));
+  const size_t piece = piece_for(shape, frame);
+  if (end->left == 0) {
+    end->forwards = end->long_message && left > piece;
+  }
+  /* Only the piece at the payload's end is odd, so that the others keep their alignment. */
+  size_t bytes = left <= piece || end->forwards ? size_min(left, piece) : (left - 1) % piece + 1;
   const bool in_cell = head + bytes <= CELL_BODY;
   /* A frame that outlasts all swap buffers gains nothing by them unless they keep coming back. */
   const bool in_swap =
@@ -62,47 +67,47 @@ bool ring_put(struct ring_end *end, const struct ring_shape *shape, const struct
   }
 
   struct cell *cell = next_cell(end, shape);
-  const unsigned swap = in_cell ? NO_SWAP : write_data(end, shape, *payload, bytes, in_swap);
+  const size_t offset = end->forwards ? frame->bytes - left : left - bytes;
+  const unsigned swap =
+      in_cell ? NO_SWAP : write_data(end, shape, payload + offset, bytes, in_swap);
   /* The consumer is polling this line, so the writes to it come last and close together. */
   memcpy(cell->body, frame->words, sizeof frame->words);
-  if (bytes > 0) {
-    if (in_cell) {
-      memcpy(cell->body + head, *payload, bytes);
-    }
-    *payload += bytes;
+  if (in_cell && bytes > 0) {
+    memcpy(cell->body + head, payload + offset, bytes);
   }
-  publish_cell(end, cell, words, bytes, swap, frame->bytes);
+  publish_cell(end, cell, words, bytes, swap, frame->bytes | (end->forwards ? FORWARDS : 0));
   end->left = left - bytes;
   end->latest = frame->bytes;
   return true;
 }
 
-const char *ring_take(struct ring_end *end, const struct ring_shape *shape, struct frame *frame,
-                      size_t *bytes) {
+struct piece ring_take(struct ring_end *end, const struct ring_shape *shape, struct frame *frame) {
   const struct cell *cell = next_cell(end, shape);
   end->cells++;
   const uint64_t header = atomic_load_explicit(&cell->header, memory_order_relaxed);
   const size_t words = header_field(header, WORDS_SHIFT, PIECE_SHIFT);
-  *bytes = header_field(header, PIECE_SHIFT, SWAP_SHIFT);
+  const size_t bytes = header_field(header, PIECE_SHIFT, SWAP_SHIFT);
   if (end->left == 0) {
     memcpy(frame->words, cell->body, sizeof frame->words);
     for (size_t i = 0; i < LENGTH(frame->words); i++) {
       frame->words[i] = i < words ? frame->words[i] : 0;
     }
-    end->left = frame->bytes = header >> FRAME_SHIFT;
+    end->left = frame->bytes = (header >> FRAME_SHIFT) % FORWARDS;
   }
-  if (end->left > FRAME_PAYLOAD_LIMIT || *bytes > end->left) {
-    return NULL;
+  if (end->left > FRAME_PAYLOAD_LIMIT || bytes > end->left) {
+    return (struct piece){NULL, 0, 0};
   }
-  end->left -= *bytes;
+  const size_t offset =
+      header >> FRAME_SHIFT & FORWARDS ? frame->bytes - end->left : end->left - bytes;
+  end->left -= bytes;
   const size_t head = words * sizeof(uint64_t);
-  if (head + *bytes <= CELL_BODY) {
-    return cell->body + head;
+  if (head + bytes <= CELL_BODY) {
+    return (struct piece){cell->body + head, offset, bytes};
   }
   unsigned swap = NO_SWAP;
-  const char *piece = find_data(end, shape, header, *bytes, &swap);
-  if (piece) {
-    pass_piece(end, shape, *bytes, swap);
+  const char *data = find_data(end, shape, header, bytes, &swap);
+  if (data) {
+    pass_piece(end, shape, bytes, swap);
   }
-  return piece;
+  return (struct piece){data, offset, bytes};
 }

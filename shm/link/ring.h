@@ -2,16 +2,19 @@
  *
  * A frame travels as one or more pieces, each announced by a cell. A piece lies in its cell if it
  * fits, and otherwise in a swap buffer (swaps.h) or in the data area, whose positions both ends
- * compute alike. Only a cell's header is ever polled, so a stale payload cannot pass for news. */
+ * compute alike. The payload's last piece goes first, for the caches' sake, as a collective's
+ * chunks do. But memory is fetched sooner in order, so a long message goes forwards. Only a cell's
+ * header is ever polled, so a stale payload cannot pass for news. */
 #pragma once
 
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
 
+#include "runtime/base/copy.h"
 #include "shm/link/link.h"
-#include "shm/link/pieces.h"
 #include "shm/link/swaps.h"
+#include "shm/pieces.h"
 
 enum { CELL_BODY = 2 * CACHE_LINE - sizeof(uint64_t) };
 
@@ -23,8 +26,8 @@ struct cell {
 };
 
 /* A header, from the low bits: stamp 16, words 3, bytes of the piece 16, its swap buffer 5, bytes
- * of the frame 24. */
-enum { WORDS_SHIFT = 16, PIECE_SHIFT = 19, SWAP_SHIFT = 35, FRAME_SHIFT = 40 };
+ * of the frame 24. The last of those is FORWARDS, with which no frame passes for a short one. */
+enum { WORDS_SHIFT = 16, PIECE_SHIFT = 19, SWAP_SHIFT = 35, FRAME_SHIFT = 40, FORWARDS = 1 << 23 };
 
 static inline size_t header_field(uint64_t header, int shift, int next_shift) {
   return header >> shift & ((1U << (next_shift - shift)) - 1);
@@ -65,7 +68,9 @@ struct ring_end {
 
   /* The producer's. */
   struct piece_writer writer;
-  size_t latest; /* the bytes of its latest frame */
+  size_t latest;     /* the bytes of its latest frame */
+  bool forwards;     /* the order of that frame's pieces */
+  bool long_message; /* a hint: the frames that follow are parts of one */
 };
 
 /* Once for each end. The producer starts with the ring's swap buffers. */
@@ -117,10 +122,10 @@ static inline void publish_cell(struct ring_end *end, struct cell *cell, size_t 
   atomic_store_explicit(&cell->header, header, memory_order_release);
 }
 
-/* Writes the next piece of the frame from *payload, and advances that. False if there is no room.
+/* Writes the next piece of the frame. False if there is no room.
  * `two_way`: the peer is sending too. */
 bool ring_put(struct ring_end *end, const struct ring_shape *shape, const struct frame *frame,
-              const char **payload, bool two_way);
+              const char *payload, bool two_way);
 
 /* A cell's stamp differs from the one it had a lap ago, and on the first lap from 0. */
 static inline bool ring_ready(const struct ring_end *end, const struct ring_shape *shape) {
@@ -129,10 +134,13 @@ static inline bool ring_ready(const struct ring_end *end, const struct ring_shap
   return (uint16_t)header == (uint16_t)(end->cells + 1);
 }
 
-/* After ring_ready: the next piece, or NULL if the ring is corrupt. Fills in the frame if the piece
- * begins one. The piece is valid until ring_free. */
-const char *ring_take(struct ring_end *end, const struct ring_shape *shape, struct frame *frame,
-                      size_t *bytes);
+struct piece {
+  const char *data;     /* valid until ring_free; NULL if the ring is corrupt */
+  size_t offset, bytes; /* within the payload */
+};
+
+/* After ring_ready: the next piece. Fills in the frame if the piece begins one. */
+struct piece ring_take(struct ring_end *end, const struct ring_shape *shape, struct frame *frame);
 
 /* Whether it told the producer of new room. */
 static inline bool ring_free(struct ring_end *end, const struct ring_shape *shape) {
@@ -152,18 +160,6 @@ static inline bool ring_free(struct ring_end *end, const struct ring_shape *shap
 }
 
 enum { SHORT_HEAD = SHORT_WORDS * sizeof(uint64_t), SHORT_IN_CELL = CELL_BODY - SHORT_HEAD };
-
-/* One or two numbers are copied without a call. */
-ALWAYS_INLINE void copy_short(char *to, const char *from, size_t bytes) {
-  if (bytes >= 8 && bytes <= 16) {
-    memcpy(to, from, 8);
-    memcpy(to + bytes - 8, from + bytes - 8, 8);
-  } else if (bytes == 4) {
-    memcpy(to, from, 4);
-  } else if (bytes > 0) {
-    memcpy(to, from, bytes);
-  }
-}
 
 static inline bool goes_in_swap(const struct ring_end *end, size_t bytes) {
   return bytes >= LARGE_PIECE && end->swaps->count > 0;

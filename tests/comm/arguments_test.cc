@@ -157,6 +157,42 @@ const std::vector<Disagreement> &disagreements() {
 
 }  // namespace
 
+TEST_CASE("a rank's block for itself stays in its place, even if its two counts differ") {
+  const int size = GENERATE(2, 3, 11);
+  const Outcome outcome = Job(size).run([&](Rank &me) {
+    std::vector<size_t> sent(size, 2), expected(size, 2), displs(size);
+    for (int rank = 0; rank < size; rank++) displs[rank] = 4 * rank;
+    if (me.rank == 1) sent[1] = 4;
+    std::vector<char> send(4 * size, 's'), recv(4 * size, 'r');
+    EXPECT_ERROR(flocc_alltoallv(send.data(), sent.data(), displs.data(), recv.data(),
+                                 expected.data(), displs.data(), FLOCC_U8, me.comm),
+                 FLOCC_ERR_MISMATCH, "rank 1 sends 4 elements to rank 1, which expects 2");
+    for (int rank = 0; rank < size; rank++) {
+      const size_t first = rank == me.rank ? 2 : 0;
+      EXPECT(std::string(&recv[displs[rank] + first], 4 - first) == std::string(4 - first, 'r'));
+    }
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("an operator's pointers are aligned like the blocks of a reduce_scatterv") {
+  const Outcome outcome = Job(3).run([](Rank &me) {
+    const auto note = [](void *bits, void *left, const void *right, size_t) {
+      *static_cast<uintptr_t *>(bits) |=
+          reinterpret_cast<uintptr_t>(left) | reinterpret_cast<uintptr_t>(right);
+    };
+    uintptr_t bits = 0;
+    flocc_op op = 0;
+    EXPECT_OK(flocc_op_create(me.comm, "note", 4, 1, note, &bits, &op));
+    alignas(64) float send[48] = {};
+    alignas(64) float recv[5];
+    const size_t counts[] = {5, 5, 5}, displs[] = {0, 16, 32};
+    EXPECT_OK(flocc_reduce_scatterv(send, counts, displs, recv, 5, FLOCC_F32, op, me.comm));
+    EXPECT(bits != 0 && bits % 64 == 0);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
 TEST_CASE("ranks that differ all get both calls, and the error sticks") {
   const int size = GENERATE(2, 3, 11);
   const Outcome outcome = Job(size).env(GENERATE(from_range(layouts()))).run([](Rank &me) {

@@ -56,7 +56,7 @@ flocc_status next_call(flocc_comm *comm, std::mt19937 &random, int32_t *arena) {
       return flocc_destroy(part);
     }
     case 3:
-      for (int i = 0; i < salt % 100 && status == FLOCC_OK; i++) {  // these may run ahead
+      for (int i = 0; i < salt % 200 && status == FLOCC_OK; i++) {  // these may run ahead
         const int root = (salt + i / 8) % size;
         std::vector<int32_t> data(count % 64, rank == root ? i : -1);
         status = flocc_broadcast(data.data(), data.size(), FLOCC_I32, root, comm);

@@ -229,7 +229,7 @@ TEST_CASE("a rank that gives up while its buffer is being read fails the reader 
   REQUIRE(outcome.problems() == "");
 }
 
-TEST_CASE("a root runs 64 calls ahead and no further, and then says whom it waits for") {
+TEST_CASE("a root runs 128 calls ahead and no further, and then says whom it waits for") {
   Shared<std::atomic<bool>> done;
   const Outcome outcome = Job(GENERATE(2, 10)).env(RUN_AHEAD).run([&](Rank &me) {
     if (me.rank != 1) {
@@ -237,9 +237,10 @@ TEST_CASE("a root runs 64 calls ahead and no further, and then says whom it wait
       return;
     }
     EXPECT_OK(flocc_set_timeout(me.comm, 200));
-    for (int i = 0; i < 64; i++) EXPECT_OK(checked_broadcast(me.comm, 100, 1, i));
-    EXPECT_ERROR(checked_broadcast(me.comm, 100, 1, 0), FLOCC_ERR_TIMEOUT,
-                 "call 65, broadcast(100 x i32, root 1), waiting for rank 0 (has entered no call)");
+    for (int i = 0; i < 128; i++) EXPECT_OK(checked_broadcast(me.comm, 100, 1, i));
+    EXPECT_ERROR(
+        checked_broadcast(me.comm, 100, 1, 0), FLOCC_ERR_TIMEOUT,
+        "call 129, broadcast(100 x i32, root 1), waiting for rank 0 (has entered no call)");
     *done = true;
   });
   REQUIRE(outcome.problems() == "");
@@ -296,7 +297,7 @@ TEST_CASE("ranks that run ahead learn which call differed, and accept no data fr
         flocc_status status = checked_broadcast(me.comm, 1, 1, 5);
         if (status == FLOCC_OK)
           status = me.rank == 1 ? odd(me.comm) : checked_broadcast(me.comm, 2, 0, 6);
-        for (int i = 0; status == FLOCC_OK && i < (root_afterwards < 0 ? 1 : 64); i++) {
+        for (int i = 0; status == FLOCC_OK && i < (root_afterwards < 0 ? 1 : 128); i++) {
           status = root_afterwards < 0 ? flocc_barrier(me.comm)
                                        : checked_broadcast(me.comm, 2, root_afterwards, i);
         }

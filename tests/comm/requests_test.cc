@@ -57,6 +57,82 @@ TEST_CASE("the progress thread completes a request whose rank never calls in") {
   REQUIRE(outcome.problems() == "");
 }
 
+TEST_CASE("a small request serves its peers with no thread, and holds up no later one") {
+  const bool large_follows = GENERATE(false, true);
+  Shared<std::atomic<int>> stage;
+  Job job(2);
+  job.env("FLOCC_RUNTIME_PROGRESS_THREAD", large_follows ? "true" : "false");
+  const Outcome outcome = job.run([&](Rank &me) {
+    std::vector<int32_t> small(2, 1), large(1 << 20, 1);
+    flocc_request *requests[2] = {};
+    EXPECT(me.rank == 0 || eventually([&] { return *stage == 1; }));
+    EXPECT_OK(flocc_iallreduce(small.data(), small.data(), small.size(), FLOCC_I32, FLOCC_SUM,
+                               me.comm, &requests[0]));
+    if (large_follows) {
+      EXPECT_OK(flocc_iallreduce(large.data(), large.data(), large.size(), FLOCC_I32, FLOCC_SUM,
+                                 me.comm, &requests[1]));
+    }
+    if (me.rank == 0) {
+      *stage = 1;
+      EXPECT(eventually([&] { return *stage == 2; }));
+    }
+    EXPECT_OK(flocc_waitall(requests, 2, nullptr));
+    *stage = 2;
+    EXPECT(small[1] == 2 && large.back() == 1 + large_follows);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a small request that all have entered outlives a destroy, and a later abort") {
+  const int aborter = GENERATE(-1, 0, 1);
+  Shared<std::atomic<int>> stage;
+  const Outcome outcome = Job(2).env("FLOCC_RUNTIME_PROGRESS_THREAD", "true").run([&](Rank &me) {
+    flocc_comm *part = nullptr;
+    flocc_request *request = nullptr;
+    int32_t value = 1;
+    EXPECT_OK(flocc_split(me.comm, 0, 0, &part));
+    EXPECT(me.rank == 0 || eventually([&] { return *stage == 1; }));
+    EXPECT_OK(flocc_iallreduce(&value, &value, 1, FLOCC_I32, FLOCC_SUM, part, &request));
+    if (me.rank == 1) {
+      EXPECT_OK(flocc_wait(request, nullptr));
+      if (aborter == 1) EXPECT_OK(flocc_abort(part));
+    }
+    ++*stage;
+    EXPECT(eventually([&] { return *stage == 2; }));
+    if (aborter == 0 && me.rank == 0) EXPECT_OK(flocc_abort(part));
+    if (aborter >= 0) EXPECT_STATUS(flocc_barrier(part), FLOCC_ERR_ABORTED);
+    EXPECT_OK(flocc_destroy(part));
+    if (me.rank == 0) EXPECT_OK(flocc_wait(request, nullptr));
+    EXPECT(value == 2);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a small request that all have entered leaves the next call its lent threads") {
+  Shared<std::atomic<int>> stage;
+  const Outcome outcome = Job(2).run([&](Rank &me) {
+    int forks = 0;
+    const auto in_turn = [](void *context, size_t count, flocc_task_fn function, void *task) {
+      ++*static_cast<int *>(context);
+      for (size_t i = 0; i < count; i++) function(task, i);
+    };
+    EXPECT_OK(flocc_set_parallel_for(me.comm, in_turn, &forks, 4));
+    EXPECT_OK(checked_sum(me.comm, 1 << 20));
+    flocc_request *request = nullptr;
+    int32_t value = 1;
+    EXPECT(eventually([&] { return *stage == me.rank; }));
+    EXPECT_OK(flocc_iallreduce(&value, &value, 1, FLOCC_I32, FLOCC_SUM, me.comm, &request));
+    ++*stage;
+    EXPECT(eventually([&] { return *stage == 2; }));
+    forks = 0;
+    EXPECT_OK(checked_sum(me.comm, 1 << 20));
+    EXPECT(forks > 0);
+    EXPECT_OK(flocc_wait(request, nullptr));
+    EXPECT(value == 2);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
 TEST_CASE("threads use different communicators at once") {
   Job job(2);
   job.env(GENERATE(from_range(layouts()))).threads(GENERATE(false, true));

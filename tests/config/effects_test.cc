@@ -6,6 +6,7 @@
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include <atomic>
@@ -391,6 +392,76 @@ TEST_CASE("the direct algorithm reads a peer's own memory, if shm.single_copy le
   CHECK(bytes_read("exchange", "yes") < MiB);
   const long direct = bytes_read("direct", "yes");
   if (available(direct >= 0, "process_vm_readv")) CHECK(direct >= MiB);
+}
+
+TEST_CASE("a rank that is sending too reads a large message from its peer's own memory") {
+  enum Twist { NONE, SETTING_OFF, ONE_WAY, REFUSED_LATER, GIVEN_UP };
+  const Twist twist = GENERATE(NONE, SETTING_OFF, ONE_WAY, REFUSED_LATER, GIVEN_UP);
+  CAPTURE(twist);
+  constexpr long kBytes = MiB + 1001;
+  Shared<std::atomic<bool>> has_read;
+  const auto measure = [&](Rank &me) {
+    if (twist != SETTING_OFF &&
+        report_of(me.comm).kinds["communicator"][0]["single_copy"] != "true") {
+      return -1L;
+    }
+    assume_fast_snoops(me.comm);
+    if (twist == REFUSED_LATER) refuse_syscall(SYS_process_vm_readv);
+    std::vector<char> sent(kBytes), got(kBytes);
+    for (size_t i = 0; i < sent.size(); i++) sent[i] = static_cast<char>(i % 251);
+    const long before = bytes_read_from_peers;
+    flocc_request *send = nullptr, *receive = nullptr;
+    if (me.rank == 1) {
+      EXPECT_OK(flocc_isend(sent.data(), kBytes, FLOCC_U8, 0, 0, me.comm, &send));
+      if (twist == GIVEN_UP) {
+        EXPECT(eventually([&] { return has_read->load(); }));
+        EXPECT_OK(flocc_abort(me.comm));
+      }
+    } else {
+      if (twist != ONE_WAY)
+        EXPECT_OK(flocc_isend(sent.data(), kBytes, FLOCC_U8, 1, 0, me.comm, &send));
+      EXPECT_OK(flocc_irecv(got.data(), kBytes, FLOCC_U8, 1, 0, me.comm, &receive));
+      *has_read = twist == GIVEN_UP && eventually([&] {
+                    int done = 0;
+                    EXPECT_OK(flocc_test(receive, &done, nullptr));
+                    EXPECT(!done);
+                    return got == sent;
+                  });
+    }
+    const flocc_status expected = twist == GIVEN_UP ? FLOCC_ERR_ABORTED : FLOCC_OK;
+    EXPECT_STATUS(flocc_wait(me.rank == 0 ? receive : send, nullptr), expected);
+    if (me.rank == 0 && send) EXPECT_STATUS(flocc_wait(send, nullptr), expected);
+    if (me.rank == 1 && twist != ONE_WAY) {
+      EXPECT_STATUS(flocc_recv(got.data(), kBytes, FLOCC_U8, 0, 0, me.comm, nullptr), expected);
+    }
+    EXPECT(me.rank == 1 || got == sent);
+    return bytes_read_from_peers - before;
+  };
+  const long asked =
+      on_rank_0({{"FLOCC_SHM_SINGLE_COPY", twist == SETTING_OFF ? "no" : "yes"}}, measure);
+  const long expected[] = {kBytes, 0, 0, MiB, kBytes};
+  if (available(asked >= 0, "process_vm_readv")) CHECK(asked == expected[twist]);
+}
+
+TEST_CASE("a pair cuts an allgather finely until either rank has made one in place") {
+  const int in_place_rank = GENERATE(0, 1);
+  const auto measure = [&](Rank &me) {
+    assume_fast_snoops(me.comm);
+    constexpr size_t kBlock = MiB / 4;
+    const auto rounds = [&](bool in_place) {
+      std::vector<char> own(kBlock, static_cast<char>(1 + me.rank)), all(2 * kBlock, own[0]);
+      const uint64_t before = rounds_so_far(me.comm);
+      EXPECT_OK(flocc_allgather(in_place ? &all[me.rank * kBlock] : own.data(), all.data(), kBlock,
+                                FLOCC_U8, me.comm));
+      EXPECT(std::count(all.begin(), all.begin() + kBlock, 1) == kBlock);
+      EXPECT(std::count(all.begin() + kBlock, all.end(), 2) == kBlock);
+      return static_cast<long>(rounds_so_far(me.comm) - before);
+    };
+    rounds(false);  // reserves the staging memory
+    EXPECT(rounds(me.rank == in_place_rank) == 16);
+    return rounds(false);
+  };
+  CHECK(on_rank_0({}, measure) == 4);
 }
 
 TEST_CASE("shm.chunk_size and the first matching rule decide how a call is cut") {

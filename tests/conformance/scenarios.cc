@@ -172,7 +172,9 @@ void check_random(Session &s) {
     ArenaSpace space = s.arena();
     std::deque<Trial> trials;
     const bool streams = round % 10 == 5;
-    for (uint64_t left = streams ? 120 : 1 + s.random.below(16); left > 0; left--) {
+    // Past a full log, but for 256 threads, whose process cannot allocate that many buffers.
+    const uint64_t stream_length = s.size > 128 ? 120 : 200;
+    for (uint64_t left = streams ? stream_length : 1 + s.random.below(16); left > 0; left--) {
       flocc_comm *comm = s.random.one_in(4) ? half.get() : s.world.get();
       trials.emplace_back(streams ? draw_rooted(s, comm) : draw_anything(s, comm), comm, space);
     }

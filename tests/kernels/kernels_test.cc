@@ -79,7 +79,7 @@ class Scratch {
   std::vector<Use> used_;
 };
 
-// Runs a stage with a random choice of addresses, aliasing, mirror and streaming.
+// Runs a stage with a random choice of addresses, aliasing, mirror, streaming and interleaving.
 Bytes run_stage(reducer with, reduce_stage stage, const std::vector<Bytes> &inputs) {
   static Scratch scratch;
   Random &random = scratch.random;
@@ -94,6 +94,7 @@ Bytes run_stage(reducer with, reduce_stage stage, const std::vector<Bytes> &inpu
     (random.one_in(2) ? dst : mirror) = random.pick(sources);
   if (random.one_in(2)) mirror = nullptr;
   with.stream = random.one_in(2);
+  with.interleave = random.one_in(2);
 
   const std::vector<const void *> pointers(sources.begin(), sources.end());
   reduce(&with, stage, dst, mirror, pointers.data(), static_cast<int>(pointers.size()), bytes);
@@ -269,15 +270,24 @@ TEST_CASE("a user operator gets whole elements in rank order, whichever source d
   }
 }
 
-TEST_CASE("a streaming copy is a copy", "[brief]") {
+TEST_CASE("a streaming or interleaved copy is a copy", "[brief]") {
+  const auto copy = GENERATE(&kernels::copy_stream, &kernels::copy_cached);
+  const uintptr_t ahead = GENERATE(INTERLEAVE, uintptr_t{4096});
   Scratch scratch;
   for (const kernels *set : available()) {
-    for (size_t bytes = 0; bytes < 1000; bytes++) {
+    for (size_t bytes = 0; bytes < 7000; bytes += bytes < 1000 ? 1 : 97) {
       const Bytes data = random_bytes(Random(bytes), bytes);
       uint8_t *to = scratch.take(bytes);
-      set->copy_stream(to, scratch.copy(data), bytes, 0);
+      (set->*copy)(to, scratch.copy(data), bytes, ahead);
       REQUIRE((std::equal(data.begin(), data.end(), to) && scratch.release()));
     }
+  }
+}
+
+TEST_CASE("short sums keep a set that was named, and never take a wider one", "[brief]") {
+  for (const kernels *set : available()) {
+    CHECK(kernels_for_short_sums(set->isa, set) == set);
+    CHECK(kernels_for_short_sums(ISA_AUTO, set)->isa >= set->isa);
   }
 }
 

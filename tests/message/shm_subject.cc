@@ -5,7 +5,7 @@
 #include "tests/link/suite.h"
 
 extern "C" {
-#include "shm/link/pieces.h"
+#include "shm/pieces.h"
 #include "tests/message/shm_mesh.h"
 }
 
@@ -47,11 +47,25 @@ TEST_CASE("a producer changes its way of writing only after three clear trials i
   CHECK(!streams_after({120}));
 }
 
+TEST_CASE("trials come soon at first, and then once in 8 MiB whatever the pieces' size") {
+  const kernels *set;
+  REQUIRE(kernels_select(ISA_AUTO, &set) == FLOCC_OK);
+  piece_writer writer = {};
+  piece_writer_judge(&writer, 100, 100);
+  CHECK(writer.countdown == 128 << 10);
+  for (int trial = 0; trial < 20; trial++) piece_writer_judge(&writer, 100, 100);
+  std::string from(GENERATE(4 << 10, 256 << 10), 'x'), to = from;
+  size_t passed = 0;
+  while (passed < 9 << 20 && !piece_try_stream(&writer, set, to.data(), from.data(), from.size()))
+    passed += from.size();
+  CHECK(passed == 8 << 20);
+}
+
 TEST_CASE("a piece is written whole either way, and in a trial") {
   const kernels *set;
   REQUIRE(kernels_select(ISA_AUTO, &set) == FLOCC_OK);
-  piece_writer writer = {GENERATE(false, true), 0, GENERATE(0, 1)};
-  std::string from(GENERATE(1024, 4095, 4097, 20001), 0);
+  piece_writer writer = {GENERATE(false, true), 0, GENERATE(0U, 1U), GENERATE(false, true), 0};
+  std::string from(GENERATE(1024, 4095, 4097, 20001, 70001), 0);
   std::iota(from.begin(), from.end(), 1);
   std::string to(from.size() + 6, '#');
   piece_write(&writer, set, &to[3], from.data(), from.size());

@@ -16,7 +16,10 @@ TEST_CASE("a payload is copied exactly, however far apart the two lie within the
   std::iota(memory.begin(), memory.begin() + 2 * PAGE, 1);
   std::vector<unsigned char> wanted = memory;
   std::copy_n(&wanted[3], bytes, &wanted[3 + 2 * PAGE + apart]);
+  const cpu real = this_cpu;
+  this_cpu.slow_movsb = GENERATE(0, 1);
   copy_payload(&memory[3 + 2 * PAGE + apart], &memory[3], bytes);
+  this_cpu = real;
   CHECK((memory == wanted));
 }
 

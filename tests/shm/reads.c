@@ -92,21 +92,30 @@ void *__wrap_memcpy(void *to, const void *from, size_t bytes) {
   return __real_memcpy(to, from, bytes);
 }
 
-static void copy_stream(void *to, const void *from, size_t bytes, uintptr_t ahead) {
+static void copy_by(copy_fn *kernel, void *to, const void *from, size_t bytes, uintptr_t ahead) {
   const int rank = watch.rank;
   note_moved(bytes);
   if (!watch.mode.dry) {
     note_payload(watch.copied, from, bytes);
     watch.rank = NOBODY; /* its ends go through memcpy */
-    watch.real->copy_stream(to, from, bytes, ahead);
+    kernel(to, from, bytes, ahead);
     watch.rank = rank;
   }
+}
+
+static void copy_stream(void *to, const void *from, size_t bytes, uintptr_t ahead) {
+  copy_by(watch.real->copy_stream, to, from, bytes, ahead);
+}
+
+static void copy_cached(void *to, const void *from, size_t bytes, uintptr_t ahead) {
+  copy_by(watch.real->copy_cached, to, from, bytes, ahead);
 }
 
 const struct kernels *reads_kernels(const struct kernels *real) {
   watch.real = real;
   watch.kernels = *real;
   watch.kernels.copy_stream = copy_stream;
+  watch.kernels.copy_cached = copy_cached;
   return &watch.kernels;
 }
 

@@ -21,6 +21,7 @@ TEST_CASE("messages arrive whole as swap buffers pile up on one side, run out an
   const ring_counts counts = ring_converse(host_size, 100, burst, 0, one_way);
   CHECK(counts.wrong == 0);
   CHECK(counts.pieces >= 100U * burst);
+  CHECK(counts.forwards > 0);
   CHECK((counts.rewritten == 0) == one_way);
 }
 

@@ -20,6 +20,7 @@ struct rig {
   struct rank ranks[2];
   const struct rank **last_readers; /* for each DATA_UNIT of the memory */
   char text[2 * LONGEST];           /* a message is the part that starts at its first word */
+  bool hints;
   struct ring_counts counts;
 };
 
@@ -53,13 +54,14 @@ static struct ring_counts close_rig(struct rig *rig) {
 static void read_all(struct rig *rig, int reader) {
   struct rank *rank = &rig->ranks[reader];
   while (ring_ready(&rank->in, &rig->shape)) {
-    size_t bytes = 0;
-    const char *piece = ring_take(&rank->in, &rig->shape, &rank->frame, &bytes);
-    if (!piece) {
+    const struct piece piece = ring_take(&rank->in, &rig->shape, &rank->frame);
+    if (!piece.data) {
       abort();
     }
-    memcpy(rank->inbox + rank->frame.bytes - rank->in.left - bytes, piece, bytes);
-    const struct rank **last_reader = &rig->last_readers[(size_t)(piece - rig->memory) / DATA_UNIT];
+    memcpy(rank->inbox + piece.offset, piece.data, piece.bytes);
+    rig->counts.forwards += piece.offset == 0 && rank->in.left > 0;
+    const struct rank **last_reader =
+        &rig->last_readers[(size_t)(piece.data - rig->memory) / DATA_UNIT];
     rig->counts.pieces++;
     rig->counts.rewritten += *last_reader == &rig->ranks[!reader];
     *last_reader = rank;
@@ -71,10 +73,11 @@ static void read_all(struct rig *rig, int reader) {
 
 static void send(struct rig *rig, int sender, size_t bytes, uint64_t seed) {
   const struct frame frame = {.words = {hash_mix(2, seed) % LONGEST}, .bytes = bytes};
-  const char *next = rig->text + frame.words[0];
   struct ring_end *end = &rig->ranks[sender].out;
   for (bool put = false; !put || end->left > 0;) {
-    put = ring_put(end, &rig->shape, &frame, &next, false);
+    end->long_message =
+        rig->hints && hash_mix(5, end->cells) % 2; /* also in the middle of a frame */
+    put = ring_put(end, &rig->shape, &frame, rig->text + frame.words[0], false);
     if (!put) {
       read_all(rig, !sender);
     }
@@ -96,6 +99,7 @@ size_t ring_pieces_after(int messages) {
 
 struct ring_counts ring_converse(int host_size, int turns, int burst, size_t bytes, bool one_way) {
   struct rig *rig = open_rig(host_size, 2);
+  rig->hints = bytes == 0;
   uint64_t seed = 0;
   for (int turn = 0; turn < turns; turn++) {
     const int sender = one_way ? 0 : turn % 2;
@@ -114,8 +118,7 @@ bool ring_accepts_swap(unsigned number) {
   publish_cell(out, next_cell(out, &rig->shape), SHORT_WORDS, PAGE, 3, PAGE);
   read_all(rig, 1);
   publish_cell(out, next_cell(out, &rig->shape), SHORT_WORDS, PAGE, number, PAGE);
-  size_t bytes = 0;
-  const bool accepted = ring_take(&rig->ranks[1].in, &rig->shape, &rig->ranks[1].frame, &bytes);
+  const bool accepted = ring_take(&rig->ranks[1].in, &rig->shape, &rig->ranks[1].frame).data;
   close_rig(rig);
   return accepted;
 }

@@ -14,6 +14,7 @@ size_t ring_pieces_after(int messages);
 struct ring_counts {
   size_t pieces;
   size_t rewritten; /* pieces written where their producer was the last to read */
+  size_t forwards;  /* messages of several pieces whose first came first */
   size_t wrong;     /* messages that arrived changed */
 };
 

@@ -229,9 +229,9 @@ TEST_CASE("random programs are right on random hosts, and no rank sleeps through
                 random() % 2 ? SIMULATED_ALIKE : SIMULATED_ALL_HAVE_TINY_CACHES, run_ahead);
   std::deque<Trial> trials;
   std::vector<simulated_call> calls;
-  for (uint32_t i = 0; i < (run_ahead ? 120 : 24); i++) {
+  for (uint32_t i = 0; i < (run_ahead ? 200 : 24); i++) {
     Shape shape = random_shape(random, places.size());
-    while (run_ahead && i >= 16 && i < 112 && !is_small_and_rooted(shape))  // past a full log
+    while (run_ahead && i >= 16 && i < 192 && !is_small_and_rooted(shape))  // past a full log
       shape = random_shape(random, places.size());
     calls.push_back(trials.emplace_back(host, places.size(), shape, 77 * i).call());
   }

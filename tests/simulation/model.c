@@ -132,6 +132,8 @@ static char *reserve_addresses(size_t bytes) {
 }
 
 static void start_rank(struct channel *rank, struct network_parts parts, const struct call *call) {
+  static struct host plain_machine;
+  rank->group.host = &plain_machine;
   rank->group.size = model.setup->ranks_each;
   rank->call = *call;
   parts.rank = rank->rank;

@@ -58,7 +58,9 @@ static void open_host(struct ranks *ranks, struct arena *arena, struct group_ent
     rank->host =
         (struct host){.arena = arena_retain(arena),
                       .machine = {.caches = {.core = 512 * KIB, .shared = setup->shared_cache},
-                                  .slow_snoops = (uint64_t)entries[0].rank / 2 % 2},
+                                  .cpu = {.slow_movsb = entries[0].rank / 4 % 2,
+                                          .slow_snoops = entries[0].rank / 2 % 2,
+                                          .interleaves = count % 2}},
                       .index = entries[m].host_index,
                       .size = count,
                       .peers = zeroed((size_t)count, sizeof(struct host_peer))};

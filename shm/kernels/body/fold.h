@@ -5,6 +5,7 @@
 #include "runtime/base/numbers.h"
 #include "shm/kernels/body/operations.h"
 #include "shm/kernels/modes.h"
+#include "shm/kernels/reduce.h"
 
 enum { BLOCK_VECTORS = 4, BLOCK_BYTES = BLOCK_VECTORS * VECTOR_BYTES, UNROLL_LIMIT = 8 };
 
@@ -12,6 +13,27 @@ enum { BLOCK_VECTORS = 4, BLOCK_BYTES = BLOCK_VECTORS * VECTOR_BYTES, UNROLL_LIM
 #define EACH_VECTOR(i, count) UNROLLED for (size_t i = 0; i < (count); i++)
 /* Or GCC loads it again for each use, or keeps a copy for each type that it is viewed as. */
 #define KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
+
+enum { INTERLEAVED_PARTS = 8, INTERLEAVED_AHEAD = 512 };
+
+/* Beyond a page, an odd number of blocks, so that the parts fall in different sets of the caches.
+ */
+INLINE size_t stride_for(size_t bytes, size_t block, bool interleave) {
+  const size_t blocks = divide_up(bytes, INTERLEAVED_PARTS * block);
+  return interleave ? (blocks | (blocks * block > PAGE)) * block : block;
+}
+
+INLINE void fetch_in_part(const char *block, size_t bytes) {
+  UNROLLED for (size_t line = 0; line < bytes; line += CACHE_LINE) {
+    __builtin_prefetch(block + INTERLEAVED_AHEAD + line, 0, 2);
+  }
+}
+
+/* Each block once: in order, or a block of each part in turn. */
+#define EACH_BLOCK(at, begin, end, block, interleave)                                   \
+  for (size_t stride = stride_for((end) - (begin), block, interleave), first = (begin); \
+       first < (begin) + stride; first += (block))                                      \
+    for (size_t at = first; (at) < (end); (at) += stride)
 
 struct recipe {
   const struct format *from, *to;
@@ -106,13 +128,14 @@ INLINE const char *block_at(struct recipe recipe, const char *source, size_t in,
 
 /* The positions are whole blocks apart. `unrolled` is the number of sources as a constant, or 0. */
 INLINE void fold_blocks(struct recipe recipe, struct operands on, size_t begin, size_t end,
-                        bool stream, int unrolled) {
+                        bool stream, bool interleave, int unrolled) {
   const char *sources[UNROLL_LIMIT] = {on.sources[0]};
   UNROLLED for (int s = 1; s < unrolled; s++) sources[s] = on.sources[s];
   const size_t from = recipe.from->shrink, to = recipe.to->shrink;
   const size_t step = block_vectors(recipe) * VECTOR_BYTES / from;
   const size_t ahead = from > 1 ? begin_fetching(on.sources, on.n, begin / from, end / from) : 0;
-  for (size_t in = begin / from; in < end / from; in += step) {
+  EACH_BLOCK(in, begin / from, end / from, step, interleave) {
+    if (interleave && !stream && from == to) fetch_in_part(on.dst + in, BLOCK_BYTES);
     /* Not past the end: a peer may be writing there. */
     const size_t fetch_at = size_min(in + ahead, end / from - step);
     const char *block = block_at(recipe, sources[0], in, fetch_at);
@@ -202,12 +225,12 @@ INLINE void fold(struct recipe recipe, const struct reducer *reducer, struct ope
     if (edge_end == end) return;
     at = edge_end + round_down(end - edge_end, block);
     if (has_unrolled_loops(recipe) && on.n == 2) {
-      fold_blocks(recipe, on, edge_end, at, stream, 2);
+      fold_blocks(recipe, on, edge_end, at, stream, reducer->interleave, 2);
     } else if (has_unrolled_loops(recipe) && recipe.operation->traits & FLOAT &&
                on.n == UNROLL_LIMIT) {
-      fold_blocks(recipe, on, edge_end, at, stream, UNROLL_LIMIT);
+      fold_blocks(recipe, on, edge_end, at, stream, false, UNROLL_LIMIT);
     } else {
-      fold_blocks(recipe, on, edge_end, at, stream, 0);
+      fold_blocks(recipe, on, edge_end, at, stream, false, 0);
     }
     if (stream) _mm_sfence();
     edge_end = end;
@@ -235,10 +258,11 @@ INLINE void fold(struct recipe recipe, const struct reducer *reducer, struct ope
 INLINE void copy_blocks(void *dst, const void *src, size_t bytes, uintptr_t ahead, bool streams) {
   char *to = dst;
   const char *from = src;
-  size_t at = size_min(bytes_to_line(to), bytes);
-  memcpy(to, from, at);
-  for (; bytes - at >= BLOCK_BYTES; at += BLOCK_BYTES) {
-    for (size_t line = 0; line < BLOCK_BYTES; line += CACHE_LINE) {
+  const size_t begin = size_min(bytes_to_line(to), bytes);
+  const size_t end = begin + round_down(bytes - begin, BLOCK_BYTES);
+  memcpy(to, from, begin);
+  EACH_BLOCK(at, begin, end, BLOCK_BYTES, ahead == INTERLEAVE) {
+    for (size_t line = 0; ahead != INTERLEAVE && line < BLOCK_BYTES; line += CACHE_LINE) {
       __builtin_prefetch((const void *)(ahead + at + line));
     }
     vec block[BLOCK_VECTORS];
@@ -251,7 +275,7 @@ INLINE void copy_blocks(void *dst, const void *src, size_t bytes, uintptr_t ahea
       }
     }
   }
-  memcpy(to + at, from + at, bytes - at);
+  memcpy(to + end, from + end, bytes - end);
 }
 
 static void copy_stream(void *dst, const void *src, size_t bytes, uintptr_t ahead) {

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <xmmintrin.h>
 
+#include "runtime/base/cpu.h"
 #include "runtime/base/error.h"
 #include "runtime/base/numbers.h"
 #include "shm/kernels/reduce.h"
@@ -35,6 +36,8 @@ void *memcpy(void *restrict dest, const void *restrict src, size_t n) {
   __asm__ volatile("rep movsb" : "+D"(next), "+S"(src), "+c"(n) : : "memory");
   return dest;
 }
+
+struct cpu this_cpu;
 
 flocc_status error_set(flocc_status status, const char *format, ...) {
   print(format);
@@ -146,6 +149,7 @@ static bool stage_agrees(struct pair *pair, enum reduce_stage stage, int n, size
   uint8_t *dst = marked(DST, out, gap), *mirror = marked(MIRROR, out, 0);
   const bool mirrored = choice & 2;
   wide->stream = choice & 4;
+  wide->interleave = choice & 16;
   known->ranks = wide->ranks = n;
   reduce(known, stage, region_begin(EXPECTED), NULL, sources, n, bytes);
   if (choice & 8) _mm_setcsr(_MM_MASK_MASK | _MM_ROUND_UP | _MM_FLUSH_ZERO_ON);
@@ -179,7 +183,7 @@ static bool copies_agree(const struct kernels *wide) {
   for (size_t bytes = 0; bytes < (size_t)3 * WIDEST_BLOCK; bytes++) {
     const size_t gap = bytes % 7;
     uint8_t *dst = marked(DST, bytes, gap);
-    wide->copy_stream(dst, region_end(SOURCE) - bytes, bytes, 0);
+    wide->copy_stream(dst, region_end(SOURCE) - bytes, bytes, bytes % 2 ? INTERLEAVE : PAGE);
     if (!agree(FLOCC_U8, dst, region_end(SOURCE) - bytes, bytes) || !is_marked(dst, bytes, gap)) {
       print("guest: a streaming copy differs");
       return false;

@@ -1,4 +1,4 @@
-/* How large pieces are copied into a ring and out of it.
+/* How large pieces are copied into memory that one other rank reads, and out of it.
  *
  * An ordinary store first takes its line back from the consumer's cache. Behind one last cache that
  * is quick; across two it can take three times as long as streaming stores, which go through
@@ -12,12 +12,17 @@ enum { LARGE_PIECE = 1024 };
 
 struct piece_writer {
   bool streams;
-  int doubts;    /* trials in a row that the other way has won */
-  int countdown; /* pieces until the next trial */
+  int doubts;       /* trials in a row that the other way has won */
+  size_t countdown; /* bytes until the next trial */
+  bool interleaves; /* a hint: the latest message comes from memory, where that is quicker */
+  size_t period;    /* where the countdown last began */
 };
 
 /* Takes the times of a trial's two halves. */
 void piece_writer_judge(struct piece_writer *writer, int64_t streamed, int64_t cached);
+/* Writes the piece if streaming wins or a trial is due. If not, the caller copies it. */
+bool piece_try_stream(struct piece_writer *writer, const struct kernels *kernels, char *to,
+                      const char *from, size_t bytes);
 void piece_write(struct piece_writer *writer, const struct kernels *kernels, char *to,
                  const char *from, size_t bytes);
 /* Leaves the copy in the cache. */
