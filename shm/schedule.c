@@ -205,7 +205,8 @@ static size_t preferred_slice_size(const struct group *group, size_t slice_count
   const bool repeats =
       last->number + 1 == call->signature.number && last->shape == call->signature.shape;
   const bool waits = machine->cpu.slow_snoops && (machine->cpu.slow_movsb || repeats);
-  return waits ? size_max(size_min(half, machine->caches.core), repeats ? usual : 16 * KIB)
+  const size_t longest = machine->caches.core / (machine->cpu.slow_movsb ? 1 : 4);
+  return waits ? size_max(size_min(half, longest), repeats ? usual : 16 * KIB)
                : size_min(size_max(half, 32 * KIB), usual);
 }
 
