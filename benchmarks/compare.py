@@ -63,6 +63,7 @@ CASES = {
     "halo-arena": Case("halo", "arena", FEWER_SIZES),
     "barrier": Case("barrier", sizes=(8,)),
     "odd-sizes": Case(sizes=(24, 1000, 9000, 100_008, 3_000_008)),
+    "late": Case(mode="late", sizes=(64 << 10, 1 << 20, 4 << 20), most_calls=8),
     "3-ranks": Case(sizes=(96, 64 << 10, 1 << 20), ranks=3, most_calls=16),
     "8-ranks": Case(sizes=(96, 64 << 10, 1 << 20), ranks=8, most_calls=16),
 }

@@ -1,7 +1,8 @@
-/* usage: timer OPERATION fresh|in-place|arena|unchanged|uneven|one-root MOST_CALLS BYTES...
+/* usage: timer OPERATION fresh|in-place|arena|unchanged|uneven|one-root|late MOST_CALLS BYTES...
  * Prints the microseconds of a call at each size. Like a real worker, it writes the input before
  * each call and reads the output after it, unless "unchanged"; the time of that alone is taken off.
  * "uneven" calls the v-variant. The root changes with each call, unless "one-root".
+ * With "late" the ranks take turns to come 3 ms late, which is taken off too.
  * If two ranks find a file named in DISTANCE_FILE, their distance before and after follows. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,14 +12,14 @@
 #include "benchmarks/distance.h"
 #include "benchmarks/library.h"
 
-enum { MOST_SAMPLES = 5, LARGEST = 64 << 20 };
+enum { MOST_SAMPLES = 5, LARGEST = 64 << 20, DELAY_MICROSECONDS = 3000 };
 
 struct trial {
   struct call call;
   struct blocks blocks;
   int rank, size;
   size_t longest_block, inputs, outputs;
-  bool touches, rotates;
+  bool touches, rotates, late;
 };
 
 static volatile unsigned checksum;
@@ -103,11 +104,20 @@ __attribute__((noinline)) static void read_output(const void *output, size_t cou
   checksum = sum;
 }
 
-static double after_barrier(void) {
-  library_call(&(struct call){.operation = BARRIER});
+static double microseconds_now(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+static double after_barrier(void) {
+  library_call(&(struct call){.operation = BARRIER});
+  return microseconds_now();
+}
+
+static void compute(void) {
+  for (const double start = microseconds_now(); microseconds_now() - start < DELAY_MICROSECONDS;) {
+  }
 }
 
 static double sample(struct trial *trial, int calls, bool communicates) {
@@ -116,6 +126,7 @@ static double sample(struct trial *trial, int calls, bool communicates) {
   for (int i = 0; i < calls; i++) {
     call->root = trial->rotates ? i % trial->size : 0;
     const bool receives = communicates && is_one_way(call->operation) && call->root != trial->rank;
+    if (trial->late && (!communicates || call->root == trial->rank)) compute();
     if (trial->touches && !receives) write_input(call->send, trial->inputs, (float)i);
     if (communicates) library_call(call);
     if (trial->touches) read_output(call->recv, trial->outputs);
@@ -183,6 +194,7 @@ int main(int argc, char **argv) {
   const bool one_buffer = strcmp(argv[2], "in-place") == 0 || is_one_way(trial.call.operation);
   trial.touches = strcmp(argv[2], "unchanged") != 0 && trial.call.operation != BARRIER;
   trial.rotates = strcmp(argv[2], "one-root") != 0;
+  trial.late = strcmp(argv[2], "late") == 0;
   trial.call.uneven = strcmp(argv[2], "uneven") == 0 ? &trial.blocks : NULL;
   library_open(&trial.rank, &trial.size);
   if (trial.size > MOST_RANKS || (trial.call.operation == PINGPONG && trial.size != 2) ||
