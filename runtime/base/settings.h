@@ -47,7 +47,7 @@ struct settings {
     bool run_ahead;
     bool progress_thread;
     enum waiting waiting;
-    int64_t spin_time;  /* how long a wait stays awake before it sleeps */
+    int64_t spin_time;  /* how long a wait stays awake before it sleeps; -1: auto */
     size_t early_bytes; /* how much of one peer's early messages a rank buffers */
   } runtime;
   struct {

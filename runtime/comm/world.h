@@ -23,8 +23,8 @@ struct world {
   struct link *network_link;
   struct net *net; /* NULL on one host */
   struct trace *trace;
-  _Atomic int64_t core_shared_until; /* see progress/backoff.c */
-  _Atomic uint8_t *liveness;         /* by rank, for host-mates: enum liveness */
+  _Atomic int64_t bucket_empty_at; /* see progress/backoff.c */
+  _Atomic uint8_t *liveness;       /* by rank, for host-mates: enum liveness */
 
   /* Guards the messenger, the request queues, the host's control blocks and what follows. */
   struct lock lock;

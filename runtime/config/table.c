@@ -34,8 +34,10 @@ static const struct setting table[] = {
      .help = "Advance non-blocking operations on a thread, while the caller computes."},
     {NAMED(runtime, waiting), CHOICE("auto", "spin", "yield", "sleep"), .initial = "auto",
      .help = "How a rank waits. auto spins if each rank has a core, else yields, and then sleeps."},
-    {NAMED(runtime, spin_time), DURATION(0, DAY), .initial = "2ms",
-     .help = "How long a wait stays awake before it sleeps, with waiting = auto."},
+    {NAMED(runtime, spin_time), DURATION(0, DAY), .special = "auto", .special_value = -1,
+     .initial = "auto",
+     .help = "How long a wait stays awake before it sleeps, with waiting = auto. auto is 20ms if "
+             "each rank has a core, else 2ms."},
     {NAMED(runtime, early_bytes), SIZE(64 * KIB, GIB), .initial = "4MiB", .shared = true,
      .help = "How much a rank buffers of one peer's messages that precede their receive."},
 

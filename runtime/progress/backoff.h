@@ -8,7 +8,8 @@ struct backoff {
   int64_t yield_after, sleep_after;
 };
 
-/* What [runtime] waiting and spin_time ask of a caller's thread. */
-struct backoff backoff_of_waits(const struct world *world, int64_t now);
+/* What [runtime] waiting and spin_time ask of a caller's thread. `resumed`: this wait has slept,
+ * and moved since. */
+struct backoff backoff_of_waits(const struct world *world, int64_t now, bool resumed);
 /* Yields if that is due. True if the caller should sleep on the rank's bell instead. */
 bool back_off(struct world *world, struct backoff backoff, int64_t moved_at, int64_t now);

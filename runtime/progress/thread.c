@@ -10,6 +10,8 @@
 
 /* It shares its cores with the work it should overlap, so it gives them up early. */
 static const struct backoff backoff = {.yield_after = 0, .sleep_after = 50 * MICROSECOND};
+/* But once a collective has resumed, two such threads would wake each other for every chunk. */
+static const struct backoff resumed_backoff = {.yield_after = 0, .sleep_after = MILLISECOND};
 
 /* A request that its caller awaits at once should not pay for waking this thread. So for a while
  * after each request the thread wakes itself, which delays unattended work by at most a nap. */
@@ -38,7 +40,7 @@ static void *run(void *context) {
   struct world *world = context;
   struct progress_thread *self = world->progress_thread;
   int64_t moved_at = clock_now();
-  bool drowsy = false;
+  bool drowsy = false, slept = false, resumed = false;
   world_lock(world);
   while (!self->stopping) {
     /* Away from the bell while idle, or each blocking call of a peer would pay to wake it. */
@@ -51,13 +53,15 @@ static void *run(void *context) {
     const uint32_t ticket = drowsy ? bell_arm(world_bell(world)) : 0;
     const bool moved = progress_once(world);
     const bool sleeps = drowsy && !moved && messenger_arm(world->messenger);
+    resumed = world->busy && (resumed || (slept && moved));
+    slept = sleeps;
     world_unlock(world);
     if (sleeps) {
       bell_sleep(world_bell(world), ticket, WATCH_INTERVAL);
     }
     const int64_t now = clock_now();
     moved_at = moved ? now : moved_at;
-    drowsy = !moved && back_off(world, backoff, moved_at, now);
+    drowsy = !moved && back_off(world, resumed ? resumed_backoff : backoff, moved_at, now);
     world_let_waiters_in(world);
     world_lock(world);
   }

@@ -13,7 +13,7 @@ enum { TURNS_PER_CLOCK = 32 };
 struct waiter {
   struct flocc_request *request;
   bool moved; /* since the clock was last read */
-  int64_t now, moved_at, next_watch, next_hook;
+  int64_t now, moved_at, slept_at, next_watch, next_hook;
 };
 
 static bool running(const struct flocc_request *request) {
@@ -64,13 +64,14 @@ static bool advance(struct flocc_request *request) {
   return moved;
 }
 
-static void sleep_until_due(const struct waiter *waiter, uint32_t ticket) {
+static void sleep_until_due(struct waiter *waiter, uint32_t ticket) {
   const flocc_comm *comm = waiter->request->comm;
   const int64_t until = comm->hook.function && waiter->next_hook < waiter->next_watch
                             ? waiter->next_hook
                             : waiter->next_watch;
   if (until > waiter->now) {
     bell_sleep(world_bell(comm->world), ticket, until - waiter->now);
+    waiter->slept_at = waiter->now;
   }
 }
 
@@ -140,9 +141,10 @@ static void look_up(struct waiter *waiter) {
 static bool should_sleep(const struct waiter *waiter) {
   const flocc_comm *comm = waiter->request->comm;
   struct world *world = comm->world;
+  const bool resumed = waiter->slept_at && waiter->moved_at > waiter->slept_at;
   const struct backoff backoff = comm_polls(comm)
                                      ? (struct backoff){world_spins(world) ? NEVER : 0, NEVER}
-                                     : backoff_of_waits(world, waiter->now);
+                                     : backoff_of_waits(world, waiter->now, resumed);
   return back_off(world, backoff, waiter->moved_at, waiter->now);
 }
 

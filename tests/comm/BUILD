@@ -1,4 +1,4 @@
-load("//tools/bazel:flocc.bzl", "c_binary", "catch_test", "test_library")
+load("//tools/bazel:flocc.bzl", "c_binary", "c_library", "catch_test", "test_library")
 
 test_library(
     name = "helpers",
@@ -13,6 +13,21 @@ catch_test(
     name = "arguments_test",
     srcs = ["arguments_test.cc"],
     deps = [":helpers"],
+)
+
+c_library(
+    name = "backoff_subject",
+    testonly = True,
+    srcs = ["backoff_subject.c"],
+    hdrs = ["backoff_subject.h"],
+    deps = ["//runtime/progress"],
+)
+
+catch_test(
+    name = "backoff_test",
+    srcs = ["backoff_test.cc"],
+    linkopts = ["-Wl,--wrap=sched_yield,--wrap=getrusage,--wrap=clock_gettime"],
+    deps = [":backoff_subject"],
 )
 
 catch_test(
