@@ -126,6 +126,11 @@ static void arrived(void *context, int rank, const struct frame *frame) {
   peer->buffering = NULL;
   if (transfer) {
     transfer->moved += frame->bytes;
+    /* A peer that is a step ahead has sent more already. Buffering that now would copy it a third
+     * time, and keep this rank from the sends that the peer is waiting for. */
+    if (peer->pair && transfer->moved == transfer->bytes) {
+      peer->pair->satisfied = peer->named_posts == 0 && transfer->channel->open_posts == 0;
+    }
     transfer_settle(transfer);
   } else if (message) {
     channel_deliver(message);

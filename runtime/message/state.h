@@ -30,6 +30,7 @@ struct peer {
 
   struct table transfers; /* by id: those that began with an RTS, in both directions */
   uint32_t last_id;
+  size_t named_posts; /* receives that are posted for it and one tag */
 
   /* Where the frame that is coming in goes. */
   struct transfer *filling;
@@ -233,19 +234,21 @@ static inline bool receive_is_open(const struct transfer *transfer) {
   return transfer->peer == FLOCC_ANY_SOURCE || transfer->tag == FLOCC_ANY_TAG;
 }
 
+static inline size_t *post_count(const struct transfer *receive) {
+  return receive_is_open(receive) ? &receive->channel->open_posts : &receive->remote->named_posts;
+}
+
 static inline void receive_post(struct transfer *transfer, uint64_t key) {
   struct channel *channel = transfer->channel;
   transfer->serial = ++channel->posts;
-  channel->open_posts += receive_is_open(transfer);
+  ++*post_count(transfer);
   table_add(&channel->posted, &transfer->entry, key);
 }
 
 static inline void receive_unpost(struct transfer *transfer) {
   transfer->serial = 0;
   table_remove(&transfer->channel->posted, &transfer->entry);
-  if (receive_is_open(transfer)) {
-    transfer->channel->open_posts--;
-  }
+  --*post_count(transfer);
 }
 
 static inline struct transfer *receive_under(const struct channel *channel, uint64_t key) {

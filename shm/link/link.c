@@ -104,6 +104,7 @@ static bool push(struct shm_link *self, struct pair *pair) {
 static void pull(struct shm_link *self, struct pair *pair) {
   const struct link_sink *sink = &self->link.sink;
   size_t pieces = 0;
+  pair->satisfied = false;
   do {
     const bool begins = pair->in.left == 0;
     const struct piece piece = ring_take(&pair->in, &pair->shape, &pair->frame);
@@ -127,7 +128,7 @@ static void pull(struct shm_link *self, struct pair *pair) {
     if (pair->sends.first) {
       push(self, pair);
     }
-  } while (++pieces < pair->shape.cells && ring_ready(&pair->in, &pair->shape));
+  } while (!pair->satisfied && ++pieces < pair->shape.cells && ring_ready(&pair->in, &pair->shape));
 }
 
 static void sweep(struct shm_link *self, struct pair *pair) {

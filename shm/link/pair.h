@@ -17,6 +17,7 @@ struct pair {
   uint64_t polled_cells; /* in.cells at the last poll */
   struct frame frame;    /* the one coming in */
   bool streaming;        /* set by the sink's `place` to write that frame past the cache */
+  bool satisfied;        /* set by the sink's `arrived` to leave the next frames for a later poll */
   char *destination;     /* of its payload; NULL to drop the rest */
 
   struct ring_end out;

@@ -11,11 +11,15 @@
 using namespace support;
 
 static thread_local long allocations = 0;
+static thread_local size_t largest_allocation = 0;
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 extern "C" void *__real_malloc(size_t bytes);
 extern "C" void *__real_calloc(size_t count, size_t bytes);
-extern "C" void *__wrap_malloc(size_t bytes) { return allocations++, __real_malloc(bytes); }
+extern "C" void *__wrap_malloc(size_t bytes) {
+  largest_allocation = std::max(largest_allocation, bytes);
+  return allocations++, __real_malloc(bytes);
+}
 extern "C" void *__wrap_calloc(size_t count, size_t bytes) {
   return allocations++, __real_calloc(count, bytes);
 }
@@ -390,6 +394,27 @@ TEST_CASE("non-blocking calls allocate nothing in a steady state") {
     EXPECT(before > 0 && allocations - before < 10);
     EXPECT(got == pattern(100, 1 - me.rank));
   });
+}
+
+TEST_CASE("a wait leaves the next messages of a peer that is ahead in the ring") {
+  Shared<std::atomic<bool>> sent;
+  const Outcome outcome = Job(2).run([&](Rank &me) {
+    const Words words = pattern(20000, 1);  // several pieces each, and all fit the ring
+    if (me.rank == 0) {
+      for (int i = 0; i < 4; i++) send(me, words, 1, 0);
+      *sent = true;
+      return;
+    }
+    Words got(words.size());
+    EXPECT(eventually([&] { return sent->load(); }));
+    largest_allocation = 0;
+    for (int i = 0; i < 4; i++) {
+      EXPECT_OK(flocc_recv(got.data(), got.size(), FLOCC_U32, 0, 0, me.comm, nullptr));
+      EXPECT(got == words);
+    }
+    EXPECT(largest_allocation < words.size() * sizeof words[0]);
+  });
+  REQUIRE(outcome.problems() == "");
 }
 
 TEST_CASE("a message that is waiting in the ring is checked like any other") {
