@@ -8,7 +8,7 @@
 #include "runtime/base/settings.h"
 
 #define ARENA_NAME "flocc-arena"
-#define ARENA_MAGIC UINT64_C(0x030063636f6c66) /* "flocc", then the layout's version */
+#define ARENA_MAGIC UINT64_C(0x040063636f6c66) /* "flocc", then the layout's version */
 enum { HOST_RANK_LIMIT = 256 };
 
 /* At offset 0. */

@@ -16,12 +16,12 @@ enum { DOUBTS_TO_CHANGE = 3 };
 
 /* A prefetch past a short piece would mostly take lines that the producer is about to write. */
 static uintptr_t ahead_of(const char *from, size_t bytes) {
-  return (uintptr_t)from + (bytes > 8 * KIB ? 2 * KIB : 0);
+  return (uintptr_t)from + (bytes > MEDIUM_PIECE ? 2 * KIB : 0);
 }
 
 void piece_copy(const struct kernels *kernels, char *to, const char *from, size_t bytes) {
   /* Where snoops are slow, `rep movsb` needs a long piece to make up for its start. */
-  if (this_cpu.slow_movsb || (this_cpu.slow_snoops && bytes <= 8 * KIB)) {
+  if (this_cpu.slow_movsb || (this_cpu.slow_snoops && bytes <= MEDIUM_PIECE)) {
     kernels->copy_cached(to, from, bytes, ahead_of(from, bytes));
   } else {
     memcpy(to, from, bytes);

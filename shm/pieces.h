@@ -8,7 +8,7 @@
 
 #include "shm/kernels/reduce.h"
 
-enum { LARGE_PIECE = 1024 };
+enum { LARGE_PIECE = 1024, MEDIUM_PIECE = 8192 };
 
 struct piece_writer {
   bool streams;

@@ -41,7 +41,7 @@ ALWAYS_INLINE bool channel_send_now(struct channel *channel, const struct user_m
        [WORD_SHAPE] = message->dtype},
       message->buffer,
       message->bytes,
-      NO_SWAP};
+      NO_BUFFER};
   if (spent > channel->messenger->early_bytes || !pair_has_room(peer->pair, frame.bytes)) {
     return false;
   }

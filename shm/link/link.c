@@ -14,7 +14,10 @@ struct shm_link {
   unsigned polls;
   bool polling;
   bool skips_busy_rings; /* in the next poll */
-  int backlog;           /* sends in all queues, and breaks that the sink has yet to hear of */
+  /* A bit for each pair that may have sends queued, or a break that the sink has yet to hear of. */
+  uint64_t backlog[HOST_RANK_LIMIT / 64];
+  struct pool pool;
+  bool has_asked_for_pool;
   struct pair pairs[];
 };
 
@@ -31,12 +34,16 @@ static struct pair *pair_of(struct shm_link *self, int rank) {
   return &self->pairs[index_of(self->host, rank)];
 }
 
+static void mark_backlog(struct shm_link *self, const struct pair *pair) {
+  self->backlog[pair->index / 64] |= UINT64_C(1) << pair->index % 64;
+}
+
 static void break_pair(struct shm_link *self, struct pair *pair) {
   if (pair->broken) {
     return;
   }
   pair->broken = true;
-  self->backlog++;
+  mark_backlog(self, pair);
   error_set(error_last()->status, "the shared memory between ranks %d and %d failed: %s",
             self->own->rank, pair->rank, error_last()->text);
   pair->why = malloc(sizeof *pair->why);
@@ -45,13 +52,17 @@ static void break_pair(struct shm_link *self, struct pair *pair) {
   }
 }
 
-/* The ring is never given back: it goes with the arena, after its last reader. */
-static void reserve_ring(struct shm_link *self, struct pair *pair) {
-  struct host *host = self->host;
+/* Rings and the pool are never given back: they go with the arena, after their last reader. */
+static bool reserve(const struct host *host, size_t bytes, struct extent *extent) {
   struct placement placement = host->placement;
   placement.huge_pages = false;
+  return arena_reserve(host->arena, bytes, &placement, extent) == FLOCC_OK;
+}
+
+static void reserve_ring(struct shm_link *self, struct pair *pair) {
+  struct host *host = self->host;
   struct extent extent;
-  if (arena_reserve(host->arena, pair->shape.bytes, &placement, &extent) != FLOCC_OK) {
+  if (!reserve(host, pair->shape.bytes, &extent)) {
     break_pair(self, pair);
     return;
   }
@@ -60,8 +71,32 @@ static void reserve_ring(struct shm_link *self, struct pair *pair) {
   atomic_store(&receiver->rings[host->index], extent.offset);
 }
 
+/* Without the memory, pieces only stay small. */
+static void join_pool(struct shm_link *self, struct pair *pair) {
+  struct pool *pool = &self->pool;
+  if (!self->has_asked_for_pool) {
+    self->has_asked_for_pool = true;
+    const struct failure before = *error_last();
+    struct extent extent;
+    if (reserve(self->host, POOL_BUFFERS * pair->shape.pooled, &extent)) {
+      *pool = (struct pool){.area = extent.address, .offset = extent.offset};
+    }
+    error_restore(&before);
+  }
+  if (pool->area) {
+    pair->out.pool = pool;
+    atomic_store(&pair->out.ring->pool, pool->offset);
+  }
+}
+
+/* After ring_ready, which orders it after the producer's join_pool. */
+static bool map_pool(const struct shm_link *self, struct pair *pair) {
+  const uint64_t offset =
+      pair->shape.pooled && !pair->in.pool_area ? atomic_load(&pair->in.ring->pool) : 0;
+  return !offset || (pair->in.pool_area = arena_at(self->host->arena, offset));
+}
+
 static void complete_first(struct shm_link *self, struct pair *pair, bool delivered) {
-  self->backlog--;
   send_complete(send_queue_pop(&pair->sends), &self->link.sink, delivered);
 }
 
@@ -106,6 +141,10 @@ static void pull(struct shm_link *self, struct pair *pair) {
   size_t pieces = 0;
   pair->satisfied = false;
   do {
+    if (!map_pool(self, pair)) {
+      break_pair(self, pair);
+      return;
+    }
     const bool begins = pair->in.left == 0;
     const struct piece piece = ring_take(&pair->in, &pair->shape, &pair->frame);
     if (!piece.data) {
@@ -175,8 +214,15 @@ static bool wind_up(struct shm_link *self, struct pair *pair) {
   }
   if (!pair->reported) {
     pair->reported = true;
-    self->backlog--;
     self->link.sink.closed(self->link.sink.context, pair->rank, pair->why ? pair->why : &starved);
+  }
+  return moved;
+}
+
+static bool work_off(struct shm_link *self, struct pair *pair) {
+  const bool moved = pair->broken ? wind_up(self, pair) : pair->sends.first && push(self, pair);
+  if (!pair->sends.first && pair->broken == pair->reported) {
+    self->backlog[pair->index / 64] &= ~(UINT64_C(1) << pair->index % 64);
   }
   return moved;
 }
@@ -193,9 +239,10 @@ static bool poll_link(struct link *link) {
     }
   }
   self->skips_busy_rings = false;
-  for (int i = 0; self->backlog > 0 && i < self->host->size; i++) {
-    struct pair *pair = &self->pairs[i];
-    moved |= pair->broken ? wind_up(self, pair) : pair->sends.first && push(self, pair);
+  for (int first = 0; first < self->host->size; first += 64) {
+    for (uint64_t bits = self->backlog[first / 64]; bits; bits &= bits - 1) {
+      moved |= work_off(self, &self->pairs[first + __builtin_ctzl(bits)]);
+    }
   }
   self->polling = false;
   return moved;
@@ -205,7 +252,7 @@ static void send_frame(struct link *link, struct link_send *send) {
   struct shm_link *self = (struct shm_link *)link;
   struct pair *pair = pair_of(self, send->peer);
   send_queue_push(&pair->sends, send);
-  self->backlog++;
+  mark_backlog(self, pair);
   if (send->frame.bytes > FRAME_PAYLOAD_LIMIT) {
     error_set(FLOCC_ERR_ARGUMENT, "a frame is longer than %zu bytes", FRAME_PAYLOAD_LIMIT);
     break_pair(self, pair);
@@ -213,10 +260,15 @@ static void send_frame(struct link *link, struct link_send *send) {
   if (!pair->out.ring && !pair->broken) {
     reserve_ring(self, pair);
   }
+  if (pair->shape.pooled && send->frame.bytes > pair->shape.piece && !pair->out.pool &&
+      !pair->broken) {
+    join_pool(self, pair);
+  }
   push(self, pair);
 }
 
-/* Peers ring the bell after every piece and every quarter freed, so one more look is enough. */
+/* Peers ring the bell after every piece, and every quarter or pooled piece freed, so one more look
+ * is enough. */
 static bool arm(struct link *link) { return !poll_link(link); }
 
 static void withdraw(struct link *link, struct link_send *send) {
@@ -279,7 +331,7 @@ flocc_status shm_link_open(struct host *host, struct link **link) {
   self->own = host->peers[host->index].shared;
   for (int i = 0; i < host->size; i++) {
     self->pairs[i] =
-        (struct pair){.shape = ring_shape(host->size),
+        (struct pair){.shape = ring_shape(host->size, host->machine.cpu),
                       .bell = host_bell(host, i),
                       .in.swaps = &self->pairs[i].swaps,
                       .out.swaps = &self->pairs[i].swaps,

@@ -26,5 +26,5 @@ struct short_frame {
   uint64_t words[SHORT_WORDS];
   const void *payload;
   size_t bytes;
-  unsigned swap; /* set by the link, in a frame that has come */
+  unsigned buffer; /* set by the link, in a frame that has come */
 };

@@ -4,17 +4,20 @@
 
 #define RINGS_BUDGET (2 * MIB)
 #define LARGEST_RING (512 * KIB)
-#define LARGEST_PIECE (32 * KIB)
+#define LONG_PIECE (32 * KIB)
 #define MOST_CELLS ((size_t)256)
 
-struct ring_shape ring_shape(int host_size) {
+struct ring_shape ring_shape(int host_size, struct cpu cpu) {
+  /* Where snoops are slow, `rep movsb` needs a longer piece to make up for its start. */
+  const size_t longest = LONG_PIECE * (cpu.slow_snoops && !cpu.slow_movsb ? 2 : 1);
   struct ring_shape shape = {.bytes = LARGEST_RING};
   while (shape.bytes * (size_t)(host_size - 1) > RINGS_BUDGET) {
     shape.bytes /= 2;
   }
   shape.cells = size_min(shape.bytes / 4 / sizeof(struct cell), MOST_CELLS);
   shape.data = shape.bytes - sizeof(struct ring) - shape.cells * sizeof(struct cell);
-  shape.piece = size_min(round_down(shape.data / 4, DATA_UNIT), LARGEST_PIECE);
+  shape.piece = size_min(round_down(shape.data / 4, DATA_UNIT), longest);
+  shape.pooled = shape.piece < LONG_PIECE ? longest : 0;
   shape.swaps = size_min(shape.bytes / 2 / shape.piece, SWAPS_PER_RING);
   shape.bytes += shape.swaps * shape.piece;
   return shape;
@@ -38,9 +41,9 @@ static size_t used_words(const struct frame *frame) {
 }
 
 /* The consumer idles during the first piece, and the producer during the last. */
-static size_t piece_for(const struct ring_shape *shape, const struct frame *frame) {
-  return frame->bytes < 4 * LARGEST_PIECE ? size_min(shape->piece, LARGEST_PIECE / 2)
-                                          : shape->piece;
+static size_t piece_for(const struct frame *frame, size_t largest) {
+  return frame->bytes < 4 * LONG_PIECE && largest >= LONG_PIECE ? round_down(largest / 2, DATA_UNIT)
+                                                                : largest;
 }
 
 bool ring_put(struct ring_end *end, const struct ring_shape *shape, const struct frame *frame,
@@ -48,7 +51,12 @@ bool ring_put(struct ring_end *end, const struct ring_shape *shape, const struct
   const size_t words = end->left ? 0 : used_words(frame);
   const size_t left = end->left ? end->left : frame->bytes;
   const size_t head = words * sizeof(uint64_t);
-  const size_t piece = piece_for(shape, frame);
+  const enum pool_answer pooled =
+      end->pool && left > shape->piece ? pool_search(end->pool, end) : POOL_HAS_NONE;
+  if (pooled == POOL_WILL_HAVE) {
+    return false;
+  }
+  const size_t piece = piece_for(frame, pooled == POOL_HAS_SPARE ? shape->pooled : shape->piece);
   if (end->left == 0) {
     end->forwards = end->long_message && left > piece;
   }
@@ -58,7 +66,7 @@ bool ring_put(struct ring_end *end, const struct ring_shape *shape, const struct
   /* A frame that outlasts all swap buffers gains nothing by them unless they keep coming back. */
   const bool in_swap =
       goes_in_swap(end, bytes) && (two_way || frame->bytes <= 2 * shape->swaps * shape->piece);
-  const bool in_data = !in_cell && !in_swap;
+  const bool in_data = !in_cell && !in_swap && bytes <= shape->piece;
   if (in_data) {
     bytes = size_min(bytes, shape->data - end->position);
   }
@@ -68,14 +76,14 @@ bool ring_put(struct ring_end *end, const struct ring_shape *shape, const struct
 
   struct cell *cell = next_cell(end, shape);
   const size_t offset = end->forwards ? frame->bytes - left : left - bytes;
-  const unsigned swap =
-      in_cell ? NO_SWAP : write_data(end, shape, payload + offset, bytes, in_swap);
+  const unsigned buffer =
+      in_cell ? NO_BUFFER : write_data(end, shape, payload + offset, bytes, in_swap);
   /* The consumer is polling this line, so the writes to it come last and close together. */
   memcpy(cell->body, frame->words, sizeof frame->words);
   if (in_cell && bytes > 0) {
     memcpy(cell->body + head, payload + offset, bytes);
   }
-  publish_cell(end, cell, words, bytes, swap, frame->bytes | (end->forwards ? FORWARDS : 0));
+  publish_cell(end, cell, words, bytes, buffer, frame->bytes | (end->forwards ? FORWARDS : 0));
   end->left = left - bytes;
   end->latest = frame->bytes;
   return true;
@@ -86,7 +94,7 @@ struct piece ring_take(struct ring_end *end, const struct ring_shape *shape, str
   end->cells++;
   const uint64_t header = atomic_load_explicit(&cell->header, memory_order_relaxed);
   const size_t words = header_field(header, WORDS_SHIFT, PIECE_SHIFT);
-  const size_t bytes = header_field(header, PIECE_SHIFT, SWAP_SHIFT);
+  const size_t bytes = header_field(header, PIECE_SHIFT, BUFFER_SHIFT);
   if (end->left == 0) {
     memcpy(frame->words, cell->body, sizeof frame->words);
     for (size_t i = 0; i < LENGTH(frame->words); i++) {
@@ -104,10 +112,10 @@ struct piece ring_take(struct ring_end *end, const struct ring_shape *shape, str
   if (head + bytes <= CELL_BODY) {
     return (struct piece){cell->body + head, offset, bytes};
   }
-  unsigned swap = NO_SWAP;
-  const char *data = find_data(end, shape, header, bytes, &swap);
+  unsigned buffer = NO_BUFFER;
+  const char *data = find_data(end, shape, header, bytes, &buffer);
   if (data) {
-    pass_piece(end, shape, bytes, swap);
+    pass_piece(end, shape, bytes, buffer);
   }
   return (struct piece){data, offset, bytes};
 }

@@ -1,10 +1,11 @@
 /* One direction between two ranks of a host: a single-producer, single-consumer ring in the arena.
  *
  * A frame travels as one or more pieces, each announced by a cell. A piece lies in its cell if it
- * fits, and otherwise in a swap buffer (swaps.h) or in the data area, whose positions both ends
- * compute alike. The payload's last piece goes first, for the caches' sake, as a collective's
- * chunks do. But memory is fetched sooner in order, so a long message goes forwards. Only a cell's
- * header is ever polled, so a stale payload cannot pass for news. */
+ * fits, and otherwise in a swap buffer (swaps.h), in the sender's pool (pool.h), or in the data
+ * area, whose positions both ends compute alike. The payload's last piece goes first, for the
+ * caches' sake, as a collective's chunks do. But memory is fetched sooner in order, so a long
+ * message goes forwards. Only a cell's header is ever polled, so a stale payload cannot pass for
+ * news. */
 #pragma once
 
 #include <stdalign.h>
@@ -13,6 +14,7 @@
 
 #include "runtime/base/copy.h"
 #include "shm/link/link.h"
+#include "shm/link/pool.h"
 #include "shm/link/swaps.h"
 #include "shm/pieces.h"
 
@@ -25,9 +27,19 @@ struct cell {
   char body[CELL_BODY];
 };
 
-/* A header, from the low bits: stamp 16, words 3, bytes of the piece 16, its swap buffer 5, bytes
- * of the frame 24. The last of those is FORWARDS, with which no frame passes for a short one. */
-enum { WORDS_SHIFT = 16, PIECE_SHIFT = 19, SWAP_SHIFT = 35, FRAME_SHIFT = 40, FORWARDS = 1 << 23 };
+/* A header, from the low bits: stamp 16, words 3, bytes of the piece 17, its buffer 6, bytes
+ * of the frame 22. The last of those is FORWARDS, with which no frame passes for a short one. */
+enum {
+  WORDS_SHIFT = 16,
+  PIECE_SHIFT = 19,
+  BUFFER_SHIFT = 36,
+  FRAME_SHIFT = 42,
+  FORWARDS = 1 << 21
+};
+_Static_assert(FRAME_PAYLOAD_LIMIT < FORWARDS, "a frame's length must fit a header");
+
+/* A buffer is NO_BUFFER, a swap buffer's number, or from here on one of the pool. */
+enum { FIRST_POOLED = 1 + 2 * SWAPS_PER_RING };
 
 static inline size_t header_field(uint64_t header, int shift, int next_shift) {
   return header >> shift & ((1U << (next_shift - shift)) - 1);
@@ -38,10 +50,11 @@ static inline size_t header_field(uint64_t header, int shift, int next_shift) {
 enum { DATA_UNIT = sizeof(struct cell) };
 
 struct ring {
-  /* Written by the consumer, once for each quarter of the cells or of the data. A producer that
-   * has to wait has filled more than that, so it is sure to hear. */
+  /* Written by the consumer, once for each quarter of the cells or of the data, and for each
+   * pooled piece. A producer that has to wait has filled more than that, so it is sure to hear. */
   alignas(2 * CACHE_LINE) _Atomic uint64_t freed_cells;
   _Atomic uint64_t freed_bytes;
+  _Atomic uint64_t pool; /* its arena offset: the producer's, before its first pooled piece */
   struct cell cells[];
 };
 
@@ -51,9 +64,10 @@ struct ring_shape {
   size_t cells;       /* a power of two */
   size_t data, piece; /* the data area, and the largest piece */
   size_t swaps;       /* how many follow the data area, each for the largest piece */
+  size_t pooled;      /* the size of a pool's buffers; 0 if the rings are large enough without */
 };
 
-struct ring_shape ring_shape(int host_size);
+struct ring_shape ring_shape(int host_size, struct cpu cpu);
 
 /* Either end's place in a ring. */
 struct ring_end {
@@ -64,9 +78,13 @@ struct ring_end {
   size_t left;                       /* of the payload; not 0 exactly in the middle of a frame */
   const struct kernels *kernels;     /* for large pieces; may be NULL */
   struct swaps *swaps;               /* shared with this rank's end of the opposite ring */
-  unsigned swap;                     /* the consumer's: holds the piece that it is reading */
+
+  /* The consumer's. */
+  unsigned buffer;       /* holds the piece that it is reading */
+  const char *pool_area; /* the producer's pool, once that is mapped */
 
   /* The producer's. */
+  struct pool *pool; /* NULL until this ring may use it */
   struct piece_writer writer;
   size_t latest;     /* the bytes of its latest frame */
   bool forwards;     /* the order of that frame's pieces */
@@ -97,12 +115,16 @@ static inline bool known_room(const struct ring_end *end, const struct ring_shap
          end->bytes - end->freed_bytes + bytes <= shape->data;
 }
 
+static inline void ring_read_freed(struct ring_end *end) {
+  end->freed_cells = atomic_load_explicit(&end->ring->freed_cells, memory_order_acquire);
+  end->freed_bytes = atomic_load_explicit(&end->ring->freed_bytes, memory_order_acquire);
+}
+
 ALWAYS_INLINE bool has_room(struct ring_end *end, const struct ring_shape *shape, size_t bytes) {
   if (known_room(end, shape, bytes)) {
     return true;
   }
-  end->freed_cells = atomic_load_explicit(&end->ring->freed_cells, memory_order_acquire);
-  end->freed_bytes = atomic_load_explicit(&end->ring->freed_bytes, memory_order_acquire);
+  ring_read_freed(end);
   return known_room(end, shape, bytes);
 }
 
@@ -116,9 +138,9 @@ static inline struct cell *next_cell(const struct ring_end *end, const struct ri
 }
 
 static inline void publish_cell(struct ring_end *end, struct cell *cell, size_t words, size_t piece,
-                                size_t swap, size_t frame_bytes) {
+                                size_t buffer, size_t frame_bytes) {
   const uint64_t header = (uint16_t)++end->cells | words << WORDS_SHIFT | piece << PIECE_SHIFT |
-                          swap << SWAP_SHIFT | frame_bytes << FRAME_SHIFT;
+                          buffer << BUFFER_SHIFT | frame_bytes << FRAME_SHIFT;
   atomic_store_explicit(&cell->header, header, memory_order_release);
 }
 
@@ -144,11 +166,12 @@ struct piece ring_take(struct ring_end *end, const struct ring_shape *shape, str
 
 /* Whether it told the producer of new room. */
 static inline bool ring_free(struct ring_end *end, const struct ring_shape *shape) {
-  if (end->swap != NO_SWAP) {
-    swaps_keep(end->swaps, end->swap);
-    end->swap = NO_SWAP;
+  const unsigned buffer = end->buffer;
+  end->buffer = NO_BUFFER;
+  if (buffer != NO_BUFFER && buffer < FIRST_POOLED) {
+    swaps_keep(end->swaps, buffer);
   }
-  if (end->cells - end->freed_cells < shape->cells / 4 &&
+  if (buffer < FIRST_POOLED && end->cells - end->freed_cells < shape->cells / 4 &&
       end->bytes - end->freed_bytes < shape->data / 4) {
     return false;
   }
@@ -165,18 +188,29 @@ static inline bool goes_in_swap(const struct ring_end *end, size_t bytes) {
   return bytes >= LARGE_PIECE && end->swaps->count > 0;
 }
 
-/* Returns the swap buffer that it has used, if any. */
+/* Returns the buffer that it has used, if any. A piece too large for the ring goes in the pool. */
 static inline unsigned write_data(struct ring_end *end, const struct ring_shape *shape,
                                   const char *from, size_t bytes, bool in_swap) {
-  const unsigned swap = in_swap ? swaps_take(end->swaps) : NO_SWAP;
-  char *to =
-      swap != NO_SWAP ? swap_address(end->swaps, swap, shape->piece) : pass_data(end, shape, bytes);
-  if (bytes >= LARGE_PIECE && end->kernels) {
+  unsigned buffer = NO_BUFFER;
+  char *to = NULL;
+  if (bytes > shape->piece) {
+    const unsigned index = pool_lend(end->pool, end, end->cells + 1);
+    buffer = FIRST_POOLED + index;
+    to = end->pool->area + index * shape->pooled;
+  } else if (in_swap) {
+    buffer = swaps_take(end->swaps);
+    to = swap_address(end->swaps, buffer, shape->piece);
+  } else {
+    to = pass_data(end, shape, bytes);
+  }
+  /* Nobody has claimed a pooled buffer's lines, which `rep movsb` need not read. */
+  const bool plain = buffer >= FIRST_POOLED && bytes <= MEDIUM_PIECE && !this_cpu.slow_movsb;
+  if (bytes >= LARGE_PIECE && end->kernels && !plain) {
     piece_write(&end->writer, end->kernels, to, from, bytes);
   } else {
     memcpy(to, from, bytes);
   }
-  return swap;
+  return buffer;
 }
 
 ALWAYS_INLINE void ring_copy_out(const struct ring_end *end, char *to, const char *piece,
@@ -194,8 +228,11 @@ ALWAYS_INLINE bool ring_fits_short(struct ring_end *end, const struct ring_shape
   if (bytes <= SHORT_IN_CELL || (bytes <= shape->piece && goes_in_swap(end, bytes))) {
     return has_room(end, shape, 0);
   }
-  return bytes <= size_min(shape->piece, shape->data - end->position) &&
-         has_room(end, shape, round_up(bytes, DATA_UNIT));
+  if (bytes > shape->piece) {
+    return end->pool && bytes <= shape->pooled && pool_search(end->pool, end) == POOL_HAS_SPARE &&
+           has_room(end, shape, 0);
+  }
+  return bytes <= shape->data - end->position && has_room(end, shape, round_up(bytes, DATA_UNIT));
 }
 
 /* After ring_fits_short. */
@@ -203,18 +240,18 @@ ALWAYS_INLINE void ring_put_short(struct ring_end *end, const struct ring_shape 
                                   const struct short_frame *frame) {
   const size_t bytes = frame->bytes;
   struct cell *cell = next_cell(end, shape);
-  unsigned swap = NO_SWAP;
+  unsigned buffer = NO_BUFFER;
   if (bytes <= SHORT_IN_CELL) {
     copy_short(cell->body + SHORT_HEAD, frame->payload, bytes);
   } else {
-    swap = write_data(end, shape, frame->payload, bytes, goes_in_swap(end, bytes));
+    buffer = write_data(end, shape, frame->payload, bytes, goes_in_swap(end, bytes));
   }
   end->latest = bytes;
 #pragma GCC unroll 4
   for (size_t i = 0; i < SHORT_WORDS; i++) {
     memcpy(cell->body + i * sizeof(uint64_t), &frame->words[i], sizeof(uint64_t));
   }
-  publish_cell(end, cell, SHORT_WORDS, bytes, swap, bytes);
+  publish_cell(end, cell, SHORT_WORDS, bytes, buffer, bytes);
 }
 
 /* Wins a line back from the consumer before it is needed. A CPU without prefetchw ignores it. */
@@ -245,23 +282,30 @@ static inline void ring_claim_ahead(const struct ring_end *end, const struct rin
   ring_claim_data(end, shape, 0);
 }
 
-/* Where the header says that a piece lies, if not in its cell; NULL if it cannot. Sets *swap. */
+/* Where the header says that a piece lies, if not in its cell; NULL if it cannot. Sets *buffer. */
 static inline const char *find_data(const struct ring_end *end, const struct ring_shape *shape,
-                                    uint64_t header, size_t bytes, unsigned *swap) {
-  *swap = (unsigned)header_field(header, SWAP_SHIFT, FRAME_SHIFT);
-  if (*swap == NO_SWAP) {
+                                    uint64_t header, size_t bytes, unsigned *buffer) {
+  *buffer = (unsigned)header_field(header, BUFFER_SHIFT, FRAME_SHIFT);
+  if (*buffer == NO_BUFFER) {
     return bytes <= shape->data - end->position ? next_data(end, shape) : NULL;
   }
-  *swap = swap_from_peer(end->swaps, *swap, shape->swaps);
-  return *swap != NO_SWAP && bytes <= shape->piece ? swap_address(end->swaps, *swap, shape->piece)
-                                                   : NULL;
+  if (*buffer >= FIRST_POOLED) {
+    const size_t index = *buffer - FIRST_POOLED;
+    return end->pool_area && index < POOL_BUFFERS && bytes <= shape->pooled
+               ? end->pool_area + index * shape->pooled
+               : NULL;
+  }
+  *buffer = swap_from_peer(end->swaps, *buffer, shape->swaps);
+  return *buffer != NO_BUFFER && bytes <= shape->piece
+             ? swap_address(end->swaps, *buffer, shape->piece)
+             : NULL;
 }
 
 /* For the consumer, after find_data. */
 static inline void pass_piece(struct ring_end *end, const struct ring_shape *shape, size_t bytes,
-                              unsigned swap) {
-  end->swap = swap;
-  if (swap == NO_SWAP) {
+                              unsigned buffer) {
+  end->buffer = buffer;
+  if (buffer == NO_BUFFER) {
     pass_data(end, shape, bytes);
   }
 }
@@ -274,10 +318,10 @@ ALWAYS_INLINE bool ring_peek_short(const struct ring_end *end, const struct ring
   const size_t bytes = header >> FRAME_SHIFT;
   memcpy(frame->words, cell->body, SHORT_HEAD);
   frame->bytes = bytes;
-  frame->swap = NO_SWAP;
+  frame->buffer = NO_BUFFER;
   frame->payload = bytes <= SHORT_IN_CELL ? cell->body + SHORT_HEAD
-                                          : find_data(end, shape, header, bytes, &frame->swap);
-  return frame->payload && header_field(header, WORDS_SHIFT, SWAP_SHIFT) ==
+                                          : find_data(end, shape, header, bytes, &frame->buffer);
+  return frame->payload && header_field(header, WORDS_SHIFT, BUFFER_SHIFT) ==
                                (SHORT_WORDS | bytes << (PIECE_SHIFT - WORDS_SHIFT));
 }
 
@@ -285,6 +329,6 @@ static inline void ring_pass_short(struct ring_end *end, const struct ring_shape
                                    const struct short_frame *frame) {
   end->cells++;
   if (frame->bytes > SHORT_IN_CELL) {
-    pass_piece(end, shape, frame->bytes, frame->swap);
+    pass_piece(end, shape, frame->bytes, frame->buffer);
   }
 }

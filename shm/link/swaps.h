@@ -12,7 +12,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { SWAPS_PER_RING = 8, NO_SWAP = 0 };
+enum { SWAPS_PER_RING = 8, NO_BUFFER = 0 };
 
 /* Each rank numbers those of its own ring from 1, and the peer's from 1 + SWAPS_PER_RING. */
 struct swaps {
@@ -31,13 +31,13 @@ static inline void swaps_keep(struct swaps *swaps, unsigned number) {
 
 static inline unsigned swaps_take(struct swaps *swaps) { return swaps->owned[--swaps->count]; }
 
-/* This rank's number for the swap buffer that the peer calls so, or NO_SWAP if the peer cannot have
- * had it. Each ring has `count`. */
+/* This rank's number for the swap buffer that the peer calls so, or NO_BUFFER if the peer cannot
+ * have had it. Each ring has `count`. */
 static inline unsigned swap_from_peer(const struct swaps *swaps, unsigned number, size_t count) {
   const unsigned index = (number - 1) ^ SWAPS_PER_RING;
   return index < 2 * SWAPS_PER_RING && index % SWAPS_PER_RING < count &&
                  swaps->areas[index / SWAPS_PER_RING] &&
                  !memchr(swaps->owned, (int)index + 1, swaps->count)
              ? index + 1
-             : NO_SWAP;
+             : NO_BUFFER;
 }

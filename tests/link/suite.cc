@@ -134,6 +134,20 @@ LINK_TEST_CASE("a receiver that does not poll holds the sender back, and loses n
   users.until([&] { return users[0].flushed(1); }, true);
 }
 
+LINK_TEST_CASE("receivers that do not poll hold up no other, and keep what they were sent") {
+  const int size = subject.effort > 1 ? 20 : 3;
+  Users users(subject, size);
+  for (int rank = 1; rank < size; rank++) users.connect(0, rank);
+  for (int rank = 2; rank < size; rank++) {
+    users[0].send(rank, FRAME_PAYLOAD_LIMIT);
+    users[rank].open = false;
+  }
+  for (int i = 0; i < 3; i++) users[0].send(1, FRAME_PAYLOAD_LIMIT);
+  users.until([&] { return users[1].peers[0].arrived == 4; });
+  for (User &user : users) user.open = true;
+  users.until_all_arrived();
+}
+
 LINK_TEST_CASE("a sink may send") {
   Users users(subject, 3);
   for (User &user : users) {

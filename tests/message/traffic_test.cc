@@ -147,6 +147,26 @@ TEST_CASE("the smaller rings of an oversubscribed host carry the same traffic") 
   REQUIRE(Job(10).threads().run([](Rank &me) { converse(me, 0, 6); }).problems() == "");
 }
 
+TEST_CASE("messages of about a piece pass through a large host's pool, also on the fast path") {
+  const Outcome outcome = Job(18).threads().run([](Rank &me) {
+    constexpr int kActive = 4;
+    std::vector<uint64_t> mine(1 << 13), got(mine.size()), wanted(mine.size());
+    std::mt19937 random(1);  // the same on all ranks
+    for (uint64_t step = 0; step < 300 && me.rank < kActive; step++) {
+      const int distance = static_cast<int>(1 + random() % (kActive - 1));
+      const int to = (me.rank + distance) % kActive,
+                from = (me.rank + kActive - distance) % kActive;
+      const size_t count = 1 + random() % mine.size();
+      std::iota(mine.begin(), mine.end(), (step * kActive + me.rank) << 32);
+      std::iota(wanted.begin(), wanted.end(), (step * kActive + from) << 32);
+      EXPECT_OK(flocc_sendrecv(mine.data(), count, to, 0, got.data(), count, from, 0, FLOCC_U64,
+                               me.comm, nullptr));
+      EXPECT(std::equal(got.begin(), got.begin() + count, wanted.begin()));
+    }
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
 TEST_CASE("every way to send and to receive gives the same messages, in a seeded mix") {
   const int thread_count = GENERATE(1, kThreads);
   const std::string waiting = GENERATE("auto", "sleep");

@@ -129,6 +129,25 @@ PROTOCOLS = {
             "WRITES_BEFORE_READING",
         ],
     ),
+    "pool": (
+        "pool.pml",
+        [],
+        "wrong_data",
+        [
+            "FREES_BEFORE_READING",
+            "RECLAIMS_A_CELL_EARLY",
+            "RELAXED_CELL",
+        ],
+    ),
+    "pool_with_a_stopped_peer": (
+        "pool.pml",
+        ["-DONE_STOPS"],
+        "hang",
+        [
+            "FREES_BY_QUARTERS",
+            "WAITS_WITHOUT_A_LOAN",
+        ],
+    ),
     "three": (
         "flat.pml",
         ["-DTHREADS=3"],

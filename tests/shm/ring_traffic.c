@@ -5,10 +5,11 @@
 
 #include "shm/link/ring.h"
 
-enum { LONGEST = 128 << 10 }; /* four of the largest pieces */
+enum { LONGEST = 128 << 10 }; /* four long pieces */
 
 struct rank {
   struct swaps swaps;
+  struct pool pool;
   struct ring_end out, in;
   struct frame frame; /* coming in */
   char inbox[LONGEST];
@@ -16,7 +17,7 @@ struct rank {
 
 struct rig {
   struct ring_shape shape;
-  char *memory; /* both rings */
+  char *memory; /* both rings, and then both pools */
   struct rank ranks[2];
   const struct rank **last_readers; /* for each DATA_UNIT of the memory */
   char text[2 * LONGEST];           /* a message is the part that starts at its first word */
@@ -24,11 +25,13 @@ struct rig {
   struct ring_counts counts;
 };
 
-static struct rig *open_rig(int host_size, int rings) {
+static struct rig *open_rig(struct ring_host host, int rings) {
   struct rig *rig = calloc(1, sizeof *rig);
-  const struct ring_shape shape = rig->shape = ring_shape(host_size);
-  rig->memory = memset(aligned_alloc(DATA_UNIT, 2 * shape.bytes), 0, 2 * shape.bytes);
-  rig->last_readers = calloc(2 * shape.bytes / DATA_UNIT, sizeof(void *));
+  const struct ring_shape shape = rig->shape =
+      ring_shape(host.size, (struct cpu){.slow_snoops = host.longer_pieces});
+  const size_t pool_bytes = POOL_BUFFERS * shape.pooled, bytes = 2 * (shape.bytes + pool_bytes);
+  rig->memory = memset(aligned_alloc(DATA_UNIT, bytes), 0, bytes);
+  rig->last_readers = calloc(bytes / DATA_UNIT, sizeof(void *));
   for (size_t i = 0; i < sizeof rig->text; i++) {
     rig->text[i] = (char)hash_mix(1, i);
   }
@@ -39,6 +42,11 @@ static struct rig *open_rig(int host_size, int rings) {
     struct ring *ring = (struct ring *)(rig->memory + (size_t)r * shape.bytes);
     ring_open(&rig->ranks[r].out, &shape, ring, true);
     ring_open(&rig->ranks[!r].in, &shape, ring, false);
+    if (shape.pooled) {
+      rig->ranks[r].out.pool = &rig->ranks[r].pool;
+      rig->ranks[!r].in.pool_area = rig->ranks[r].pool.area =
+          rig->memory + 2 * shape.bytes + (size_t)r * pool_bytes;
+    }
   }
   return rig;
 }
@@ -84,9 +92,9 @@ static void send(struct rig *rig, int sender, size_t bytes, uint64_t seed) {
   }
 }
 
-size_t ring_pieces_after(int messages) {
-  struct rig *rig = open_rig(2, 1);
-  rig->ranks[0].swaps.count = 0; /* so that every piece goes through the data area */
+size_t ring_pieces_after(struct ring_host host, int messages) {
+  struct rig *rig = open_rig(host, 1);
+  rig->ranks[0].swaps.count = 0; /* so that pieces go through the data area */
   for (uint64_t i = 0; i < (uint64_t)messages; i++) {
     send(rig, 0, 1 + hash_mix(0, i) % 4096, i);
   }
@@ -97,8 +105,9 @@ size_t ring_pieces_after(int messages) {
   return close_rig(rig).pieces;
 }
 
-struct ring_counts ring_converse(int host_size, int turns, int burst, size_t bytes, bool one_way) {
-  struct rig *rig = open_rig(host_size, 2);
+struct ring_counts ring_converse(struct ring_host host, int turns, int burst, size_t bytes,
+                                 bool one_way) {
+  struct rig *rig = open_rig(host, 2);
   rig->hints = bytes == 0;
   uint64_t seed = 0;
   for (int turn = 0; turn < turns; turn++) {
@@ -112,12 +121,12 @@ struct ring_counts ring_converse(int host_size, int turns, int burst, size_t byt
   return close_rig(rig);
 }
 
-bool ring_accepts_swap(unsigned number) {
-  struct rig *rig = open_rig(2, 1);
+bool ring_accepts_buffer(struct ring_host host, unsigned number, size_t bytes) {
+  struct rig *rig = open_rig(host, 1);
   struct ring_end *out = &rig->ranks[0].out;
-  publish_cell(out, next_cell(out, &rig->shape), SHORT_WORDS, PAGE, 3, PAGE);
+  publish_cell(out, next_cell(out, &rig->shape), SHORT_WORDS, KIB, 2, KIB);
   read_all(rig, 1);
-  publish_cell(out, next_cell(out, &rig->shape), SHORT_WORDS, PAGE, number, PAGE);
+  publish_cell(out, next_cell(out, &rig->shape), SHORT_WORDS, bytes, number, bytes);
   const bool accepted = ring_take(&rig->ranks[1].in, &rig->shape, &rig->ranks[1].frame).data;
   close_rig(rig);
   return accepted;
