@@ -118,6 +118,11 @@ static void *place(void *context, int rank, const struct frame *frame) {
   }
 }
 
+/* While it is, a poll must take all that has come, since its end may be reported next. */
+static bool is_awaited(const struct peer *peer) {
+  return peer->named_posts > 0 || peer->messenger->open_posts > 0 || peer->transfers.count > 0;
+}
+
 static void arrived(void *context, int rank, const struct frame *frame) {
   struct peer *peer = peer_of(context, rank);
   struct transfer *transfer = peer->filling;
@@ -126,12 +131,12 @@ static void arrived(void *context, int rank, const struct frame *frame) {
   peer->buffering = NULL;
   if (transfer) {
     transfer->moved += frame->bytes;
+    transfer_settle(transfer);
     /* A peer that is a step ahead has sent more already. Buffering that now would copy it a third
      * time, and keep this rank from the sends that the peer is waiting for. */
-    if (peer->pair && transfer->moved == transfer->bytes) {
-      peer->pair->satisfied = peer->named_posts == 0 && transfer->channel->open_posts == 0;
+    if (peer->pair) {
+      peer->pair->satisfied = !is_awaited(peer);
     }
-    transfer_settle(transfer);
   } else if (message) {
     channel_deliver(message);
   }

@@ -81,6 +81,7 @@ struct messenger {
 
   struct table channels;
   struct node channel_list;
+  size_t open_posts;   /* of all channels */
   struct node reading; /* the receives that are copying an offer */
   struct unexpected *spares[SIZE_CLASS_COUNT];
   size_t spare_bytes;
@@ -234,21 +235,27 @@ static inline bool receive_is_open(const struct transfer *transfer) {
   return transfer->peer == FLOCC_ANY_SOURCE || transfer->tag == FLOCC_ANY_TAG;
 }
 
-static inline size_t *post_count(const struct transfer *receive) {
-  return receive_is_open(receive) ? &receive->channel->open_posts : &receive->remote->named_posts;
+/* `change` is 1 or -1. */
+static inline void count_post(const struct transfer *receive, int change) {
+  if (receive_is_open(receive)) {
+    receive->channel->open_posts += (size_t)change;
+    receive->channel->messenger->open_posts += (size_t)change;
+  } else {
+    receive->remote->named_posts += (size_t)change;
+  }
 }
 
 static inline void receive_post(struct transfer *transfer, uint64_t key) {
   struct channel *channel = transfer->channel;
   transfer->serial = ++channel->posts;
-  ++*post_count(transfer);
+  count_post(transfer, 1);
   table_add(&channel->posted, &transfer->entry, key);
 }
 
 static inline void receive_unpost(struct transfer *transfer) {
   transfer->serial = 0;
   table_remove(&transfer->channel->posted, &transfer->entry);
-  --*post_count(transfer);
+  count_post(transfer, -1);
 }
 
 static inline struct transfer *receive_under(const struct channel *channel, uint64_t key) {

@@ -47,7 +47,7 @@ static void *run(void *context) {
     if (world->requests == 0) {
       await_requests(world, self);
       moved_at = clock_now();
-      drowsy = false;
+      drowsy = slept = resumed = false;
       continue;
     }
     const uint32_t ticket = drowsy ? bell_arm(world_bell(world)) : 0;

@@ -51,12 +51,12 @@ bool ring_put(struct ring_end *end, const struct ring_shape *shape, const struct
   const size_t words = end->left ? 0 : used_words(frame);
   const size_t left = end->left ? end->left : frame->bytes;
   const size_t head = words * sizeof(uint64_t);
-  const enum pool_answer pooled =
-      end->pool && left > shape->piece ? pool_search(end->pool, end) : POOL_HAS_NONE;
-  if (pooled == POOL_WILL_HAVE) {
+  const bool gains = end->pool && size_min(left, piece_for(frame, shape->pooled)) > shape->piece;
+  const enum pool_answer answer = gains ? pool_search(end->pool, end) : POOL_HAS_NONE;
+  if (answer == POOL_WILL_HAVE) {
     return false;
   }
-  const size_t piece = piece_for(frame, pooled == POOL_HAS_SPARE ? shape->pooled : shape->piece);
+  const size_t piece = piece_for(frame, answer == POOL_HAS_SPARE ? shape->pooled : shape->piece);
   if (end->left == 0) {
     end->forwards = end->long_message && left > piece;
   }

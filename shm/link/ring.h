@@ -193,7 +193,7 @@ static inline unsigned write_data(struct ring_end *end, const struct ring_shape 
                                   const char *from, size_t bytes, bool in_swap) {
   unsigned buffer = NO_BUFFER;
   char *to = NULL;
-  if (bytes > shape->piece) {
+  if (bytes > shape->piece && end->pool) {
     const unsigned index = pool_lend(end->pool, end, end->cells + 1);
     buffer = FIRST_POOLED + index;
     to = end->pool->area + index * shape->pooled;

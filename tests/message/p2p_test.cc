@@ -417,6 +417,44 @@ TEST_CASE("a wait leaves the next messages of a peer that is ahead in the ring")
   REQUIRE(outcome.problems() == "");
 }
 
+TEST_CASE("a rank that seldom tests gets all that a peer sent before it left") {
+  // Each message ends a receive that is alone on its communicator, or was matched long before.
+  const bool by_rts = GENERATE(false, true);
+  Shared<std::atomic<bool>> left;
+  Shared<std::atomic<int>> stage;
+  const Outcome outcome = Job(2).env("FLOCC_RUNTIME_EARLY_BYTES", "64KiB").run([&](Rank &me) {
+    constexpr int kMessages = 12;
+    int done = 0;
+    std::vector<flocc_comm *> parts(kMessages);
+    for (flocc_comm *&part : parts) EXPECT_OK(flocc_split(me.comm, 0, 0, &part));
+    const size_t count = by_rts ? 9000 : 200;
+    std::vector<Words> words(kMessages, me.rank ? pattern(count, 1) : Words(count));
+    std::vector<flocc_request *> requests(kMessages);
+    for (int i = 0; i < kMessages; i++) {
+      EXPECT_OK(me.rank
+                    ? flocc_isend(words[i].data(), count, FLOCC_U32, 0, 0, parts[i], &requests[i])
+                    : flocc_irecv(words[i].data(), count, FLOCC_U32, by_rts ? 1 : FLOCC_ANY_SOURCE,
+                                  0, parts[i], &requests[i]));
+    }
+    if (by_rts) {  // rank 0 answers every RTS, while rank 1 stands still
+      EXPECT(me.rank == 1 || eventually([&] { return *stage == 1; }));
+      EXPECT(me.rank == 1 || flocc_iprobe(1, 0, me.comm, &done, nullptr, nullptr) == FLOCC_OK);
+      ++*stage;
+      EXPECT(eventually([&] { return *stage >= 2; }));
+    }
+    if (me.rank == 0) {
+      EXPECT(eventually([&] { return left->load(); }));
+      for (done = 0; !done; sleep_for(0.03)) EXPECT_OK(flocc_test(requests.back(), &done, nullptr));
+      requests.pop_back();
+    }
+    wait_all(requests);
+    EXPECT(words == std::vector<Words>(kMessages, pattern(count, 1)));
+    for (flocc_comm *part : parts) EXPECT_OK(flocc_destroy(part));
+    *left = true;
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
 TEST_CASE("a message that is waiting in the ring is checked like any other") {
   const bool too_small = GENERATE(true, false), posted = GENERATE(true, false);
   Shared<std::atomic<int>> stage;
