@@ -62,7 +62,8 @@ INLINE vec narrow_f16(vec v) {
 }
 
 INLINE vec blend_16(vec even, vec odd) { return _mm256_blend_epi16(even, odd, 0xaa); }
-INLINE vec subtract_to_zero_16(vec a, vec b) { return _mm256_subs_epu16(a, b); }
+NARROW_BF16_BY_BLENDS(_mm256, blend_16)
+
 INLINE vec swap_32(vec v) { return _mm256_shuffle_epi32(v, _MM_SHUFFLE(2, 3, 0, 1)); }
 INLINE vec swap_64(vec v) { return _mm256_shuffle_epi32(v, _MM_SHUFFLE(1, 0, 3, 2)); }
 INLINE vec lesser_f32(vec a, vec b) { return (vec)_mm256_min_ps((f32s)a, (f32s)b); }

@@ -56,8 +56,17 @@ INLINE vec narrow_f16(vec v) {
   return from_half(_mm512_cvtps_ph((f32s)v, _MM_FROUND_TO_NEAREST_INT));
 }
 
-INLINE vec blend_16(vec even, vec odd) { return _mm512_mask_blend_epi16(0xaaaaaaaa, even, odd); }
-INLINE vec subtract_to_zero_16(vec a, vec b) { return _mm512_subs_epu16(a, b); }
+/* A masked shuffle gathers the high or the low halves in one step. A high half goes up if its low
+ * one is above a tie, which an odd one's lowest bit makes a tie itself. */
+INLINE vec narrow_bf16_both(vec even, vec odd) {
+  const vec swap_halves = _mm512_set4_epi32(0x0d0c0f0e, 0x09080b0a, 0x05040706, 0x01000302);
+  const vec high = _mm512_mask_shuffle_epi8(odd, 0x3333333333333333, even, swap_halves);
+  const vec low = _mm512_mask_shuffle_epi8(even, 0xcccccccccccccccc, odd, swap_halves);
+  const vec one = _mm512_set1_epi16(1);
+  const __mmask32 up = _mm512_cmpgt_epu16_mask(low | (high & one), _mm512_set1_epi16(INT16_MIN));
+  return _mm512_mask_add_epi16(high, up, high, one);
+}
+
 INLINE vec swap_32(vec v) { return _mm512_shuffle_epi32(v, _MM_PERM_CDAB); }
 INLINE vec swap_64(vec v) { return _mm512_shuffle_epi32(v, _MM_PERM_BADC); }
 INLINE vec lesser_f32(vec a, vec b) { return (vec)_mm512_min_ps((f32s)a, (f32s)b); }

@@ -41,7 +41,8 @@ INLINE vec widen_f16(vec v) {
 INLINE vec narrow_f16(vec v) { return pack_32_to_16(round_to_minifloat(v, 5, 10, 0x7c00)); }
 
 INLINE vec blend_16(vec even, vec odd) { return CHOOSE((u32s){0} + 0xffff, even, odd); }
-INLINE vec subtract_to_zero_16(vec a, vec b) { return _mm_subs_epu16(a, b); }
+NARROW_BF16_BY_BLENDS(_mm, blend_16)
+
 INLINE vec swap_32(vec v) { return _mm_shuffle_epi32(v, _MM_SHUFFLE(2, 3, 0, 1)); }
 INLINE vec swap_64(vec v) { return _mm_shuffle_epi32(v, _MM_SHUFFLE(1, 0, 3, 2)); }
 INLINE vec lesser_f32(vec a, vec b) { return (vec)_mm_min_ps((f32s)a, (f32s)b); }

@@ -24,14 +24,6 @@ INLINE vec narrow_bf16(vec v) {
 INLINE vec widen_bf16_even(vec v) { return (vec)((u32s)v << 16); }
 INLINE vec widen_bf16_odd(vec v) { return (vec)((u32s)v & 0xffff0000); }
 
-/* Rounds half up, which leaves a low half of zero exactly on a tie; those are then made even. */
-INLINE vec narrow_bf16_both(vec even, vec odd) {
-  const u32s even_up = (u32s)even + 0x8000, odd_up = (u32s)odd + 0x8000;
-  const vec high = blend_16((vec)(even_up >> 16), (vec)odd_up);
-  const vec low = blend_16((vec)even_up, (vec)(odd_up << 16));
-  return high & ~subtract_to_zero_16((vec)((u16s){0} + 1), low);
-}
-
 /* e5m2 is the upper byte of an f16. */
 INLINE vec widen_e5m2(vec v) { return widen_f16((vec)((u16s)extend_i8_to_16(v) << 8)); }
 INLINE vec narrow_e5m2(vec v) { return pack_32_to_8(round_to_minifloat(v, 5, 2, 0x7c)); }

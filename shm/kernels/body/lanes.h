@@ -39,10 +39,8 @@ INLINE vec pack_32_to_8(vec v);
 INLINE vec widen_f16(vec v);
 INLINE vec narrow_f16(vec v);
 
-/* The even 16-bit lanes of one vector with the odd lanes of another. */
-INLINE vec blend_16(vec even, vec odd);
-/* a - b in unsigned 16-bit lanes, stopping at 0. */
-INLINE vec subtract_to_zero_16(vec a, vec b);
+/* Rounds two vectors of f32 to bf16, into the even and the odd lanes. */
+INLINE vec narrow_bf16_both(vec even, vec odd);
 /* Exchanges the two parts of each complex number. */
 INLINE vec swap_32(vec v);
 INLINE vec swap_64(vec v);
@@ -59,6 +57,16 @@ INLINE vec lesser_f64(vec a, vec b);
 #define MIN_MAX_BY_INSTRUCTION(prefix, type)                                  \
   INLINE vec min_##type(vec a, vec b) { return prefix##_min_ep##type(a, b); } \
   INLINE vec max_##type(vec a, vec b) { return prefix##_max_ep##type(a, b); }
+
+/* Rounds half up, which leaves a low half of zero exactly on a tie; those are then made even.
+ * `blend` takes the even 16-bit lanes of one vector and the odd lanes of another. */
+#define NARROW_BF16_BY_BLENDS(prefix, blend)                               \
+  INLINE vec narrow_bf16_both(vec even, vec odd) {                         \
+    const u32s even_up = (u32s)even + 0x8000, odd_up = (u32s)odd + 0x8000; \
+    const vec high = blend((vec)(even_up >> 16), (vec)odd_up);             \
+    const vec low = blend((vec)even_up, (vec)(odd_up << 16));              \
+    return high & ~prefix##_subs_epu16(prefix##_set1_epi16(1), low);       \
+  }
 
 /* load, store and store_stream up to 16 bytes, which all instruction sets share. */
 INLINE __m128i load_128(const char *from, size_t bytes) {
