@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "runtime/api/lifetime.h"
+#include "runtime/progress/thread.h"
 #include "runtime/progress/wait.h"
 
 static flocc_status release(flocc_request *request, flocc_message *message) {
@@ -37,7 +38,9 @@ static void restart_deadline(flocc_request *request) {
 static flocc_status await(flocc_request *request, flocc_message *message) {
   TRY(comm_check(request->comm));
   restart_deadline(request);
+  progress_thread_relieve(request->comm->world);
   request_await_end(request);
+  progress_thread_resume(request->comm->world);
   return release(request, message);
 }
 

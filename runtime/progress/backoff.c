@@ -24,7 +24,8 @@ static bool shares_core(const struct world *world, int64_t now) {
   return atomic_load(&world->bucket_empty_at) - now > BUCKET_FULL;
 }
 
-static struct backoff choose_backoff(const struct world *world, int64_t now, bool resumed) {
+static struct backoff choose_backoff(const struct world *world, int64_t now,
+                                     struct wait_traits wait) {
   const int64_t set = world->settings.runtime.spin_time;
   const int64_t spin_time = set < 0 ? AUTO_SPIN_TIME : set, brief = spin_time / 64;
   const bool spins = world_spins(world);
@@ -32,23 +33,27 @@ static struct backoff choose_backoff(const struct world *world, int64_t now, boo
    * once the peers have come, each sleeper would outlast the other's patience, chunk after chunk.
    */
   if (world->host.short_of_quota) {
-    return (struct backoff){spins ? brief : 0, resumed ? spin_time / 2 : brief};
+    return (struct backoff){spins ? brief : 0, wait.resumed ? spin_time / 2 : brief};
   }
   if (!spins) {
     return (struct backoff){0, spin_time};
   }
+  const int64_t awake_time = set < 0 ? AUTO_AWAKE_TIME : set;
+  if (wait.overlaps) {
+    return (struct backoff){0, awake_time};
+  }
   return shares_core(world, now) ? (struct backoff){NEVER, brief}
-                                 : (struct backoff){spin_time / 2, set < 0 ? AUTO_AWAKE_TIME : set};
+                                 : (struct backoff){spin_time / 2, awake_time};
 }
 
-struct backoff backoff_of_waits(const struct world *world, int64_t now, bool resumed) {
+struct backoff backoff_of_waits(const struct world *world, int64_t now, struct wait_traits wait) {
   switch (world->settings.runtime.waiting) {
     case WAITING_SPIN:
       return (struct backoff){NEVER, NEVER};
     case WAITING_SLEEP:
       return (struct backoff){NEVER, 0};
     case WAITING_AUTO:
-      return choose_backoff(world, now, resumed);
+      return choose_backoff(world, now, wait);
     default:
       return (struct backoff){0, NEVER};
   }

@@ -8,8 +8,12 @@ struct backoff {
   int64_t yield_after, sleep_after;
 };
 
-/* What [runtime] waiting and spin_time ask of a caller's thread. `resumed`: this wait has slept,
- * and moved since. */
-struct backoff backoff_of_waits(const struct world *world, int64_t now, bool resumed);
+struct wait_traits {
+  bool resumed;  /* it has slept, and moved since */
+  bool overlaps; /* for work that the progress thread had: the rank's other threads may compute */
+};
+
+/* What [runtime] waiting and spin_time ask of a caller's thread. */
+struct backoff backoff_of_waits(const struct world *world, int64_t now, struct wait_traits wait);
 /* Yields if that is due. True if the caller should sleep on the rank's bell instead. */
 bool back_off(struct world *world, struct backoff backoff, int64_t moved_at, int64_t now);

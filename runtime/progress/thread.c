@@ -21,12 +21,13 @@ enum { NAPS = 20 };
 struct progress_thread {
   pthread_t thread;
   pthread_cond_t wanted; /* with the world's lock */
+  _Atomic int reliefs;   /* callers that are waiting; goes down only with the lock */
   int naps_left;
   bool napping, stopping;
 };
 
 static void await_requests(struct world *world, struct progress_thread *self) {
-  if (self->naps_left == 0) {
+  if (self->naps_left == 0 || atomic_load(&self->reliefs) > 0) {
     lock_await(&world->lock, &self->wanted, NEVER);
     return;
   }
@@ -44,7 +45,7 @@ static void *run(void *context) {
   world_lock(world);
   while (!self->stopping) {
     /* Away from the bell while idle, or each blocking call of a peer would pay to wake it. */
-    if (world->requests == 0) {
+    if (world->requests == 0 || atomic_load(&self->reliefs) > 0) {
       await_requests(world, self);
       moved_at = clock_now();
       drowsy = slept = resumed = false;
@@ -94,6 +95,22 @@ void progress_thread_nudge(struct world *world) {
     pthread_cond_signal(&self->wanted);
     bell_fence();
     bell_ring(world_bell(world));
+  }
+}
+
+void progress_thread_relieve(struct world *world) {
+  if (world->progress_thread) {
+    atomic_fetch_add(&world->progress_thread->reliefs, 1);
+  }
+}
+
+void progress_thread_resume(struct world *world) {
+  if (world->progress_thread) {
+    world_lock(world);
+    if (atomic_fetch_sub(&world->progress_thread->reliefs, 1) == 1 && world->requests > 1) {
+      progress_thread_nudge(world);
+    }
+    world_unlock(world);
   }
 }
 

@@ -5,5 +5,9 @@
 
 flocc_status progress_thread_start(struct world *world);
 void progress_thread_stop(struct world *world);
+/* Without the lock, around a caller's wait for one request. That advances all others too, and two
+ * threads would only take the lock, the core or the cached chunks from each other. */
+void progress_thread_relieve(struct world *world);
+void progress_thread_resume(struct world *world);
 /* With the world's lock: there is new work for it, if the world has one. */
 void progress_thread_nudge(struct world *world);

@@ -141,10 +141,12 @@ static void look_up(struct waiter *waiter) {
 static bool should_sleep(const struct waiter *waiter) {
   const flocc_comm *comm = waiter->request->comm;
   struct world *world = comm->world;
-  const bool resumed = waiter->slept_at && waiter->moved_at > waiter->slept_at;
+  const struct wait_traits traits = {
+      .resumed = waiter->slept_at && waiter->moved_at > waiter->slept_at,
+      .overlaps = waiter->request->queued && world->progress_thread};
   const struct backoff backoff = comm_polls(comm)
                                      ? (struct backoff){world_spins(world) ? NEVER : 0, NEVER}
-                                     : backoff_of_waits(world, waiter->now, resumed);
+                                     : backoff_of_waits(world, waiter->now, traits);
   return back_off(world, backoff, waiter->moved_at, waiter->now);
 }
 

@@ -15,9 +15,13 @@ Subject *subject_create(int64_t spin_time, bool oversubscribed, bool short_of_qu
 void subject_free(Subject *subject) { free(subject); }
 
 int64_t subject_sleeps_after(const Subject *subject, int64_t now, bool resumed) {
-  return backoff_of_waits(subject, now, resumed).sleep_after;
+  return backoff_of_waits(subject, now, (struct wait_traits){.resumed = resumed}).sleep_after;
+}
+
+int64_t subject_yields_after(const Subject *subject, int64_t now, bool overlaps) {
+  return backoff_of_waits(subject, now, (struct wait_traits){.overlaps = overlaps}).yield_after;
 }
 
 void subject_idle(Subject *subject, int64_t idle, int64_t now) {
-  back_off(subject, backoff_of_waits(subject, now, false), now - idle, now);
+  back_off(subject, backoff_of_waits(subject, now, (struct wait_traits){0}), now - idle, now);
 }

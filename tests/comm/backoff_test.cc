@@ -96,6 +96,13 @@ TEST_CASE("spin_time is 2 ms for ranks that outnumber the cores, and a set one h
   subject_free(subject);
 }
 
+TEST_CASE("a wait beside the rank's own computing yields at once") {
+  Subject *subject = subject_create(-1, false, false);
+  CHECK(subject_yields_after(subject, now, false) == 1 * MS);
+  CHECK(subject_yields_after(subject, now, true) == 0);
+  subject_free(subject);
+}
+
 TEST_CASE("under a quota a wait sleeps early once, and then outlasts its peer's waking") {
   Subject *subject = subject_create(-1, GENERATE(false, true), true);
   CHECK(patience(subject) < 50 * US);

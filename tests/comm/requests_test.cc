@@ -57,6 +57,34 @@ TEST_CASE("the progress thread completes a request whose rank never calls in") {
   REQUIRE(outcome.problems() == "");
 }
 
+TEST_CASE("the progress thread takes up the other requests when a long wait has ended") {
+  Shared<std::atomic<int>> stage;
+  const Outcome outcome = Job(2).env("FLOCC_RUNTIME_PROGRESS_THREAD", "true").run([&](Rank &me) {
+    std::vector<int32_t> first(1 << 20, 1), second(first);
+    const auto start = [&](std::vector<int32_t> &values) {
+      flocc_request *request = nullptr;
+      EXPECT_OK(flocc_iallreduce(values.data(), values.data(), values.size(), FLOCC_I32, FLOCC_SUM,
+                                 me.comm, &request));
+      return request;
+    };
+    if (me.rank == 0) {
+      flocc_request *requests[] = {start(first), start(second)};
+      EXPECT_OK(flocc_wait(requests[0], nullptr));
+      *stage = 1;
+      EXPECT(eventually([&] { return *stage == 2; }));
+      EXPECT_OK(flocc_wait(requests[1], nullptr));
+    } else {
+      sleep_for(0.1);  // in which rank 0's thread stands back
+      EXPECT_OK(flocc_wait(start(first), nullptr));
+      EXPECT(eventually([&] { return *stage == 1; }));
+      EXPECT_OK(flocc_wait(start(second), nullptr));
+      *stage = 2;
+    }
+    EXPECT(first.back() == 2 && second.back() == 2);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
 TEST_CASE("a small request serves its peers with no thread, and holds up no later one") {
   const bool large_follows = GENERATE(false, true);
   Shared<std::atomic<int>> stage;
