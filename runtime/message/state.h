@@ -232,7 +232,7 @@ bool send_alone(struct peer *peer, struct frame frame, const void *payload);
 /* receive.c */
 
 static inline bool receive_is_open(const struct transfer *transfer) {
-  return transfer->peer == FLOCC_ANY_SOURCE || transfer->tag == FLOCC_ANY_TAG;
+  return !transfer->remote || transfer->tag == FLOCC_ANY_TAG;
 }
 
 /* `change` is 1 or -1. */
