@@ -4,8 +4,9 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "runtime/base/clock.h"
 
 enum { BATCHES = 8, TRIPS = 200 };
 
@@ -22,21 +23,15 @@ void distance_open(const char *path, int rank) {
   turn = (unsigned)rank;
 }
 
-static double nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
-
 double distance_measure(void) {
   double least = 1e18;
   for (int batch = 0; batch < BATCHES; batch++) {
-    const double start = nanoseconds();
+    const int64_t start = clock_now();
     for (int trip = 0; trip < TRIPS; trip++, turn += 2) {
       while (atomic_load_explicit(line, memory_order_acquire) != turn) continue;
       atomic_store_explicit(line, turn + 1, memory_order_release);
     }
-    const double time = (nanoseconds() - start) / TRIPS;
+    const double time = (double)(clock_now() - start) / TRIPS;
     least = time < least ? time : least;
   }
   return least;

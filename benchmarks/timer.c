@@ -7,10 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "benchmarks/distance.h"
 #include "benchmarks/library.h"
+#include "runtime/base/clock.h"
 
 enum { MOST_SAMPLES = 5, LARGEST = 64 << 20, DELAY_MICROSECONDS = 3000 };
 
@@ -104,19 +104,13 @@ __attribute__((noinline)) static void read_output(const void *output, size_t cou
   checksum = sum;
 }
 
-static double microseconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
-
 static double after_barrier(void) {
   library_call(&(struct call){.operation = BARRIER});
-  return microseconds_now();
+  return (double)clock_now() / MICROSECOND;
 }
 
 static void compute(void) {
-  for (const double start = microseconds_now(); microseconds_now() - start < DELAY_MICROSECONDS;) {
+  for (const int64_t end = clock_now() + DELAY_MICROSECONDS * MICROSECOND; clock_now() < end;) {
   }
 }
 
