@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "runtime/api/lifetime.h"
-#include "runtime/progress/thread.h"
 #include "runtime/progress/wait.h"
 
 static flocc_status release(flocc_request *request, flocc_message *message) {
@@ -38,9 +37,7 @@ static void restart_deadline(flocc_request *request) {
 static flocc_status await(flocc_request *request, flocc_message *message) {
   TRY(comm_check(request->comm));
   restart_deadline(request);
-  progress_thread_relieve(request->comm->world);
-  request_await_end(request);
-  progress_thread_resume(request->comm->world);
+  request_await_end(request, true);
   return release(request, message);
 }
 

@@ -27,7 +27,7 @@ struct progress_thread {
 };
 
 static void await_requests(struct world *world, struct progress_thread *self) {
-  if (self->naps_left == 0 || atomic_load(&self->reliefs) > 0) {
+  if (self->naps_left == 0) {
     lock_await(&world->lock, &self->wanted, NEVER);
     return;
   }
@@ -91,27 +91,27 @@ void progress_thread_nudge(struct world *world) {
     return;
   }
   self->naps_left = NAPS;
-  if (!self->napping || self->stopping) {
+  const bool wakes = !self->napping || self->stopping;
+  if (wakes) {
     pthread_cond_signal(&self->wanted);
+  }
+  if (wakes || atomic_load(&self->reliefs) > 0) { /* the caller that does its work may be asleep */
     bell_fence();
     bell_ring(world_bell(world));
   }
 }
 
 void progress_thread_relieve(struct world *world) {
-  if (world->progress_thread) {
-    atomic_fetch_add(&world->progress_thread->reliefs, 1);
-  }
+  atomic_fetch_add(&world->progress_thread->reliefs, 1);
 }
 
-void progress_thread_resume(struct world *world) {
-  if (world->progress_thread) {
-    world_lock(world);
-    if (atomic_fetch_sub(&world->progress_thread->reliefs, 1) == 1 && world->requests > 1) {
-      progress_thread_nudge(world);
-    }
-    world_unlock(world);
+void progress_thread_resume(struct world *world, bool releases_one) {
+  world_lock(world);
+  if (atomic_fetch_sub(&world->progress_thread->reliefs, 1) == 1 &&
+      world->requests > releases_one) {
+    progress_thread_nudge(world);
   }
+  world_unlock(world);
 }
 
 void progress_thread_stop(struct world *world) {

@@ -12,7 +12,8 @@ enum { TURNS_PER_CLOCK = 32 };
 
 struct waiter {
   struct flocc_request *request;
-  bool moved; /* since the clock was last read */
+  bool moved;    /* since the clock was last read */
+  bool relieves; /* the progress thread */
   int64_t now, moved_at, slept_at, next_watch, next_hook;
 };
 
@@ -96,11 +97,27 @@ static void doze(struct waiter *waiter) {
   }
 }
 
+static void relieve(const struct waiter *waiter) {
+  if (waiter->relieves) {
+    progress_thread_relieve(waiter->request->comm->world);
+  }
+}
+
+static void resume(const struct waiter *waiter, bool releases_one) {
+  if (waiter->relieves) {
+    progress_thread_resume(waiter->request->comm->world, releases_one);
+  }
+}
+
+/* The hook may block for as long as it likes, as Python's does for the GIL. */
 static void call_hook(struct waiter *waiter) {
   struct flocc_request *request = waiter->request;
   flocc_comm *comm = request->comm;
   waiter->next_hook = waiter->now + comm->hook.interval;
-  if (comm_call_hook(comm) != FLOCC_OK) {
+  resume(waiter, false);
+  const flocc_status status = comm_call_hook(comm);
+  relieve(waiter);
+  if (status != FLOCC_OK) {
     world_lock(comm->world);
     if (running(request)) {
       request_fail(request);
@@ -165,9 +182,12 @@ void world_await_release(struct world *world) {
   error_restore(&why);
 }
 
-void request_await_end(struct flocc_request *request) {
+void request_await_end(struct flocc_request *request, bool handed_out) {
   const flocc_comm *comm = request->comm;
-  struct waiter waiter = {.request = request};
+  struct waiter waiter = {.request = request,
+                          .relieves = comm->world->progress_thread &&
+                                      (handed_out || request->queued) && running(request)};
+  relieve(&waiter);
   const bool spins = world_spins(comm->world) && !comm->observer;
   for (unsigned turn = 1; running(request); turn++) {
     const bool moved = advance(request);
@@ -189,6 +209,7 @@ void request_await_end(struct flocc_request *request) {
       doze(&waiter);
     }
   }
+  resume(&waiter, handed_out);
 }
 
 flocc_status request_conclude(struct flocc_request *request, flocc_message *message) {
@@ -215,7 +236,7 @@ flocc_status request_conclude(struct flocc_request *request, flocc_message *mess
 }
 
 flocc_status request_wait(struct flocc_request *request) {
-  request_await_end(request);
+  request_await_end(request, false);
   return request_conclude(request, NULL);
 }
 
@@ -262,8 +283,9 @@ static size_t advance_any(struct waiter *waiter, struct flocc_request *const *re
 }
 
 size_t request_await_any(struct flocc_request *const *requests, size_t count) {
-  struct waiter waiter = {.request = requests[0]};
-  struct world *world = waiter.request->comm->world;
+  struct world *world = requests[0]->comm->world;
+  struct waiter waiter = {.request = requests[0], .relieves = world->progress_thread != NULL};
+  relieve(&waiter);
   for (bool drowsy = false;;) {
     const uint32_t ticket = drowsy ? bell_arm(world_bell(world)) : 0;
     world_lock(world);
@@ -271,6 +293,7 @@ size_t request_await_any(struct flocc_request *const *requests, size_t count) {
     const bool idle = ended == count && drowsy && !waiter.moved && messenger_arm(world->messenger);
     world_unlock(world);
     if (ended < count) {
+      resume(&waiter, true);
       return ended;
     }
     if (idle) {

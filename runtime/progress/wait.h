@@ -6,7 +6,8 @@
 
 /* After transfers were cancelled: until no device reads their buffers, which takes at most 2 s. */
 __attribute__((cold)) void world_await_release(struct world *world);
-void request_await_end(struct flocc_request *request);
+/* `handed_out`: it is the user's, and is released next. */
+void request_await_end(struct flocc_request *request, bool handed_out);
 /* One turn of that loop; true if the request has ended, and its buffers are released. */
 bool request_test(struct flocc_request *request);
 /* The same two for the first of several requests to end; its index, or `count` if none has. They

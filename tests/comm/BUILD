@@ -36,11 +36,22 @@ catch_test(
     deps = [":helpers"],
 )
 
+c_library(
+    name = "sleeper",
+    testonly = True,
+    srcs = ["sleeper.c"],
+    hdrs = ["sleeper.h"],
+    deps = ["//runtime/progress"],
+)
+
 catch_test(
     name = "requests_test",
     srcs = ["requests_test.cc"],
     tags = ["tsan"],
-    deps = [":helpers"],
+    deps = [
+        ":helpers",
+        ":sleeper",
+    ],
 )
 
 catch_test(

@@ -6,6 +6,10 @@
 
 #include "tests/comm/helpers.h"
 
+extern "C" {
+#include "tests/comm/sleeper.h"
+}
+
 using namespace support;
 
 TEST_CASE("many requests on several communicators complete in whatever order they are awaited") {
@@ -81,6 +85,48 @@ TEST_CASE("the progress thread takes up the other requests when a long wait has 
       *stage = 2;
     }
     EXPECT(first.back() == 2 && second.back() == 2);
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("the progress thread goes on while a waiting caller is held up in its hook") {
+  const bool any = GENERATE(false, true);
+  Shared<std::atomic<int>> stage;
+  const Outcome outcome = Job(2).env("FLOCC_RUNTIME_PROGRESS_THREAD", "true").run([&](Rank &me) {
+    const flocc_wait_hook_fn hook = [](void *context) -> int {
+      std::atomic<int> &at = *static_cast<std::atomic<int> *>(context);
+      at = 1;
+      return !eventually([&] { return at == 2; });
+    };
+    if (me.rank == 0) EXPECT_OK(flocc_set_wait_hook(me.comm, hook, &*stage, 60000000));
+    EXPECT(me.rank == 0 || eventually([&] { return *stage == 1; }));
+    std::vector<int32_t> data(1 << 20, 1);
+    flocc_request *request = nullptr;
+    size_t index = 0;
+    EXPECT_OK(flocc_iallreduce(data.data(), data.data(), data.size(), FLOCC_I32, FLOCC_SUM, me.comm,
+                               &request));
+    EXPECT_OK(any ? flocc_waitany(&request, 1, &index, nullptr) : flocc_wait(request, nullptr));
+    *stage = 2;
+    EXPECT(data == std::vector<int32_t>(data.size(), 2));
+  });
+  REQUIRE(outcome.problems() == "");
+}
+
+TEST_CASE("a new request wakes the caller for whom the progress thread stands back") {
+  const Outcome outcome = Job(2).env("FLOCC_RUNTIME_PROGRESS_THREAD", "true").run([](Rank &me) {
+    int values[10];
+    flocc_request *requests[10];
+    for (int i = 0; me.rank == 0 && i < 10; i++) {
+      sleeper_begin(me.comm);
+      sleep_for(0.001);  // from the second turn on, the thread is napping by now
+      EXPECT_OK(flocc_irecv(&values[i], 1, FLOCC_I32, 1, 0, me.comm, &requests[i]));
+      EXPECT(sleeper_end(me.comm));
+    }
+    EXPECT_OK(flocc_barrier(me.comm));
+    for (int i = 0; i < 10; i++) {
+      EXPECT_OK(me.rank == 0 ? flocc_wait(requests[i], nullptr)
+                             : flocc_send(&i, 1, FLOCC_I32, 0, 0, me.comm));
+    }
   });
   REQUIRE(outcome.problems() == "");
 }
