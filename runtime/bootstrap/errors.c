@@ -54,6 +54,18 @@ flocc_status report_death(int rank) {
   return error_set(FLOCC_ERR_PEER_LOST, "rank %d died or left during flocc_init", rank);
 }
 
+flocc_status report_ended(const struct rendezvous *rendezvous, const char *circumstance) {
+  char ended[ERROR_TEXT_SIZE / 2] = "";
+  for (int rank = 0; rank < rendezvous->size; rank++) {
+    if (rendezvous_rank_ended(rendezvous, rank)) {
+      text_append(ended, sizeof ended, *ended ? ", rank %d" : "rank %d", rank);
+    }
+  }
+  return *ended ? error_set(FLOCC_ERR_PEER_LOST, "%s died or left during flocc_init%s", ended,
+                            circumstance)
+                : FLOCC_OK;
+}
+
 flocc_status report_duplicate(int rank) {
   return error_set(FLOCC_ERR_CONFIG,
                    "duplicate rank: two workers claim to be rank %d; give each its own rank, and "

@@ -10,6 +10,9 @@ flocc_status report_absent(const struct rendezvous *rendezvous, const bool *abse
 flocc_status report_stalled(const struct rendezvous *rendezvous, const bool *stalled);
 flocc_status report_silence(int rank);
 flocc_status report_death(int rank);
+/* Names all whose process the launcher has seen end, since it is not known which of them ended the
+ * others. FLOCC_OK if there is none. */
+flocc_status report_ended(const struct rendezvous *rendezvous, const char *circumstance);
 flocc_status report_duplicate(int rank);
 flocc_status report_sizes(int rank, int size, int root_size);
 flocc_status report_garbled(int rank);

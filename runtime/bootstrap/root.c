@@ -207,14 +207,14 @@ flocc_status root_receive(struct root *root, struct child *child, const struct m
   return FLOCC_OK;
 }
 
-/* Counts the absent ranks whose process has ended as arrived, and returns one of them, or 0. */
-static int find_ended(struct root *root) {
-  int ended = 0;
-  for (int rank = root->endpoint->identity.size - 1; rank > 0; rank--) {
+/* Counts the absent ranks whose process has ended as arrived; false if there is none. */
+static bool find_ended(struct root *root) {
+  bool ended = false;
+  for (int rank = 1; rank < root->endpoint->identity.size; rank++) {
     if (root->ranks[rank].thread == THREAD_ABSENT &&
         rendezvous_rank_ended(&root->endpoint->rendezvous, rank)) {
       mark_arrived(root, rank, THREAD_ENDED);
-      ended = rank;
+      ended = true;
     }
   }
   return ended;
@@ -235,9 +235,8 @@ flocc_status root_tick(struct root *root, int64_t deadline, int64_t *wake) {
     return FLOCC_OK;
   }
   if (now >= root->next_check) {
-    const int ended = find_ended(root);
-    if (ended) {
-      return report_death(ended);
+    if (find_ended(root)) {
+      TRY(report_ended(&endpoint->rendezvous, ""));
     }
     root->next_check = now + CHECK_INTERVAL;
   }

@@ -108,21 +108,14 @@ static flocc_status try_addresses(struct search *search) {
   return FLOCC_OK;
 }
 
-/* Names all of them: which one ended first, and so ended the others, is not known. */
 static flocc_status check_ended(const struct rendezvous *rendezvous, int64_t deadline) {
-  const bool root_ended = rendezvous_rank_ended(rendezvous, 0);
-  if (!root_ended && deadline - clock_now() < SECOND) {
-    return FLOCC_OK; /* by now others leave because they too have waited in vain for rank 0 */
+  if (rendezvous_rank_ended(rendezvous, 0)) {
+    return report_ended(rendezvous, "");
   }
-  char ended[ERROR_TEXT_SIZE / 2] = "";
-  for (int rank = 0; rank < rendezvous->size; rank++) {
-    if (rendezvous_rank_ended(rendezvous, rank)) {
-      text_append(ended, sizeof ended, *ended ? ", rank %d" : "rank %d", rank);
-    }
-  }
-  return *ended ? error_set(FLOCC_ERR_PEER_LOST, "%s died or left during flocc_init%s", ended,
-                            root_ended ? "" : ", while this rank was still waiting for rank 0")
-                : FLOCC_OK;
+  /* Near the deadline, others leave because they too have waited in vain for rank 0. */
+  return deadline - clock_now() < SECOND
+             ? FLOCC_OK
+             : report_ended(rendezvous, ", while this rank was still waiting for rank 0");
 }
 
 static flocc_status report_search(const struct search *search, flocc_status status,

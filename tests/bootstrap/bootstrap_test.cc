@@ -168,6 +168,19 @@ TEST_CASE("flocc run's word of a rank that ended before it arrived reaches the o
   REQUIRE(outcome.problems() == "");
 }
 
+TEST_CASE("a late rank 0 names the rank that ended first, though another has given up since") {
+  const Shared<std::atomic<bool>> may_start;
+  Job job(3);
+  job.start_bare([&](Rank &me) {
+    if (me.rank == 2) return;
+    EXPECT(me.rank == 1 || eventually([&] { return may_start->load(); }));
+    EXPECT_ERROR(me.init(), FLOCC_ERR_PEER_LOST, "rank 2");
+  });
+  CHECK(eventually([&] { return job.ended(1) && job.ended(2); }));
+  *may_start = true;
+  REQUIRE(job.wait().problems() == "");
+}
+
 TEST_CASE("a timeout names the missing ranks, whichever rank's time is up first") {
   const auto kind = EVERY_KIND;
   const int impatient = GENERATE(0, 1);
@@ -177,7 +190,7 @@ TEST_CASE("a timeout names the missing ranks, whichever rank's time is up first"
   const Outcome outcome = Job(2).run_bare([&](Rank &me) {
     const Options options = place.options(me.rank == 0 ? 0 : 2, 6);
     if (me.rank == impatient)
-      EXPECT_OK(flocc_options_set(options.get(), "runtime.timeout", "400ms"));
+      EXPECT_OK(flocc_options_set(options.get(), "runtime.timeout", "800ms"));
     for (++*waiting; *waiting < 2;) sleep_for(0.001);
     EXPECT_ERROR(meet(options), FLOCC_ERR_TIMEOUT, "ranks 1, 3-5, which never arrived");
   });
@@ -198,7 +211,7 @@ TEST_CASE("a timeout names a rank 0 that never came, and a rank that stopped hal
     }
     EXPECT_OK(meet(place.options()));  // so that the short timeout below starts on all at once
     const Options brief = place.options();
-    EXPECT_OK(flocc_options_set(brief.get(), "runtime.timeout", me.rank == 1 ? "400ms" : "30s"));
+    EXPECT_OK(flocc_options_set(brief.get(), "runtime.timeout", me.rank == 1 ? "800ms" : "30s"));
     const flocc_status status = meet(brief, [&](int round) {
       if (me.rank == 2 && round == 1) EXPECT(eventually([&] { return *done == 1; }));
       return FLOCC_OK;
