@@ -201,6 +201,7 @@ TEST_CASE("ranks that differ all get both calls, and the error sticks") {
       flocc_comm *part = nullptr;
       EXPECT_OK(flocc_split(me.comm, 0, 0, &part));
       EXPECT_OK(checked_sum(part));
+      EXPECT_OK(flocc_barrier(me.comm));  // or a slow rank may hear of the failure in that call
       EXPECT_ERROR(disagreement.call(part, me.rank == 1, a.data(), b.data()), FLOCC_ERR_MISMATCH,
                    disagreement.usual);
       EXPECT_ERROR(flocc_barrier(part), FLOCC_ERR_MISMATCH, disagreement.odd);

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 #include <random>
+#include <regex>
 
 #include "tests/comm/helpers.h"
 
@@ -68,6 +69,12 @@ flocc_status next_call(flocc_comm *comm, std::mt19937 &random, int32_t *arena) {
   }
 }
 
+// Alone or in a list.
+bool error_names(int rank) {
+  const std::regex named("ranks? ([0-9]+(, | and ))*" + std::to_string(rank) + "\\b");
+  return std::regex_search(flocc_last_error(), named);
+}
+
 void work_until_struck(Rank &me, unsigned seed, Blow blow, int victim, Progress &progress) {
   ++progress.started;
   flocc_status status = me.init();
@@ -84,7 +91,7 @@ void work_until_struck(Rank &me, unsigned seed, Blow blow, int victim, Progress 
     EXPECT_OK(status);
   } else if (status != FLOCC_ERR_ABORTED) {
     EXPECT_STATUS(status, blow == STOP_FOR_GOOD ? FLOCC_ERR_TIMEOUT : FLOCC_ERR_PEER_LOST);
-    EXPECT(blow == KILL_ALL || error_says(std::to_string(victim)));
+    EXPECT(blow == KILL_ALL || error_names(victim));
   }
   EXPECT(blow != KILL || now() - progress.struck_at < 1);
   flocc_destroy(me.comm);

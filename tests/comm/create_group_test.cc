@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "tests/comm/helpers.h"
+#include "tests/support/descriptors.h"
 
 using namespace support;
 
@@ -47,8 +48,8 @@ flocc_comm *create(const Rank &me, const Ranks &members, int tag = 0) {
   return group;
 }
 
-long entries_of(const char *folder) {
-  return std::distance(std::filesystem::directory_iterator(folder), {});
+long thread_count() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
 }
 
 }  // namespace
@@ -110,13 +111,14 @@ TEST_CASE("creation leaves the parent's collectives, messages and other ranks al
 TEST_CASE("groups of one list and tag are distinct, and take no descriptor or thread") {
   const Outcome outcome = Job(2).env(GENERATE(from_range(layouts()))).run([](Rank &me) {
     EXPECT_OK(checked_sum(me.comm));
-    const long descriptors = entries_of("/proc/self/fd"), threads = entries_of("/proc/self/task");
+    const size_t descriptors = open_descriptors().size();
+    const long threads = thread_count();
     std::vector<flocc_comm *> groups(50);
     for (int i = 0; i < 50; i++) {
       groups[i] = create(me, {0, 1});
       EXPECT_OK(flocc_send(&i, 1, FLOCC_I32, 1 - me.rank, 0, groups[i]));
     }
-    EXPECT(entries_of("/proc/self/fd") <= descriptors && entries_of("/proc/self/task") <= threads);
+    EXPECT(descriptors_settle_within(descriptors) && thread_count() <= threads);
     for (int i = 49, got = -1; i >= 0; i--) {
       EXPECT_OK(flocc_recv(&got, 1, FLOCC_I32, 1 - me.rank, 0, groups[i], nullptr));
       EXPECT(got == i);

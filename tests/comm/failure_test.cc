@@ -35,9 +35,12 @@ TEST_CASE("survivors learn within a second which rank died, however it did") {
   const Death death = GENERATE(KILLED, EXITS, LEAVES_A_CHILD);
   const int victim = death == EXITS ? 0 : 2;
   Shared<std::atomic<double>> died_at;
+  Shared<std::atomic<int>> returned;
   const Outcome outcome = Job(4).env(GENERATE(from_range(layouts()))).run([&](Rank &me) {
     EXPECT_OK(checked_sum(me.comm, 50000));
+    ++*returned;
     if (me.rank == victim) {
+      EXPECT(eventually([&] { return *returned == me.size; }));
       if (death == LEAVES_A_CHILD && fork() == 0) sleep_forever();
       usleep(50000);
       *died_at = now();
@@ -54,11 +57,14 @@ TEST_CASE("survivors learn within a second which rank died, however it did") {
 }
 
 TEST_CASE("a death fails a split, and spares the parts that the dead rank is not in") {
+  Shared<std::atomic<int>> returned;
   const Outcome outcome = Job(3).env(GENERATE(from_range(layouts()))).run([&](Rank &me) {
     flocc_comm *pair = nullptr, *never = nullptr;
     EXPECT_OK(flocc_split(me.comm, me.rank == 1 ? -1 : 0, 0, &pair));
     EXPECT_OK(flocc_barrier(me.comm));
+    ++*returned;
     if (me.rank == 1) {
+      EXPECT(eventually([&] { return *returned == me.size; }));
       usleep(50000);
       raise(SIGKILL);
     }

@@ -12,6 +12,7 @@
 #include <fstream>
 
 #include "tests/comm/helpers.h"
+#include "tests/support/descriptors.h"
 #include "tests/support/needs.h"
 
 using namespace support;
@@ -43,17 +44,10 @@ bool makes_syscall(const std::function<void()> &work) {
 }
 
 size_t arena_bytes() {
-  for (const auto &entry : fs::directory_iterator("/proc/self/fd")) {
-    struct stat status = {};
-    if (fs::read_symlink(entry).string().find("memfd:flocc-arena") != std::string::npos) {
-      EXPECT(stat(entry.path().c_str(), &status) == 0);
-      return status.st_blocks * 512;
-    }
-  }
-  fail(__FILE__, __LINE__, "no arena");
+  struct stat status = {};
+  EXPECT(fstat(arena_descriptor(), &status) == 0);
+  return status.st_blocks * 512;
 }
-
-long open_descriptors() { return std::distance(fs::directory_iterator("/proc/self/fd"), {}); }
 
 long arena_mappings() {
   std::ifstream maps("/proc/self/maps");
@@ -156,13 +150,13 @@ TEST_CASE("staging stays under 4 MiB a rank, whatever the message") {
 TEST_CASE("hundreds of parts take no descriptor and under 64 KiB each, and give it back") {
   const Outcome outcome = Job(3).run([](Rank &me) {
     const size_t shared = arena_bytes(), own = mallinfo2().uordblks;
-    const long descriptors = open_descriptors();
+    const size_t descriptors = open_descriptors().size();
     EXPECT_OK(flocc_barrier(me.comm));
     std::vector<flocc_comm *> parts(300);
     for (size_t i = 0; i < parts.size(); i++) {
       EXPECT_OK(flocc_split(me.comm, static_cast<int>(i % 3) == me.rank, 0, &parts[i]));
     }
-    EXPECT(open_descriptors() == descriptors);
+    EXPECT(descriptors_settle_within(descriptors));
     EXPECT((arena_bytes() - shared) / 3 + mallinfo2().uordblks - own < parts.size() * 64 * 1024);
     EXPECT_OK(flocc_barrier(me.comm));
     for (size_t i = 0; i < parts.size(); i++) {
@@ -296,7 +290,8 @@ TEST_CASE("one rank's shortage of memory fails flocc_alloc on all, naming the li
 TEST_CASE("a limit that stops one rank's flocc_init is named on all") {
   const auto resource = GENERATE(RLIMIT_FSIZE, RLIMIT_NOFILE);
   const Outcome outcome = Job(3).run_bare([&](Rank &me) {
-    if (me.rank == 2) set_limit(resource, resource == RLIMIT_FSIZE ? MIB : open_descriptors() + 2);
+    if (me.rank == 2)
+      set_limit(resource, resource == RLIMIT_FSIZE ? MIB : open_descriptors().size() + 2);
     EXPECT(me.init() != FLOCC_OK);
     EXPECT(error_says(resource == RLIMIT_FSIZE ? "RLIMIT_FSIZE" : "RLIMIT_NOFILE"));
   });

@@ -16,6 +16,7 @@
 #include <fstream>
 
 #include "tests/config/scratch.h"
+#include "tests/support/descriptors.h"
 #include "tests/support/needs.h"
 
 using namespace support;
@@ -357,11 +358,7 @@ TEST_CASE("shm.staging_size is the memory that a large call reserves") {
   const auto arena_bytes = [](Rank &me) {
     allreduce(me, MiB);
     struct stat arena = {};
-    for (const auto &descriptor : std::filesystem::directory_iterator("/proc/self/fd")) {
-      if (read_symlink(descriptor).string().find("flocc-arena") != std::string::npos) {
-        stat(descriptor.path().c_str(), &arena);
-      }
-    }
+    EXPECT(fstat(arena_descriptor(), &arena) == 0);
     EXPECT_OK(flocc_barrier(me.comm));
     return arena.st_blocks * 512;
   };

@@ -6,12 +6,12 @@
 #include <sys/wait.h>
 
 #include <atomic>
-#include <filesystem>
 #include <fstream>
 #include <future>
 #include <set>
 
 #include "tests/net/network.h"
+#include "tests/support/descriptors.h"
 
 using namespace support;
 using net_test::Network;
@@ -52,18 +52,13 @@ int rings() {
   return (count + 1) / 2;
 }
 
-long descriptors() {
-  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-}
-
 // Of this process's TCP connections.
 std::set<std::string> congestion_controls() {
   std::set<std::string> names;
-  for (const auto &entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+  for (const auto &[fd, target] : open_descriptors()) {
     char name[16] = "";
     socklen_t length = sizeof name;
-    if (getsockopt(std::stoi(entry.path().filename()), IPPROTO_TCP, TCP_CONGESTION, name,
-                   &length) == 0) {
+    if (getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, &length) == 0) {
       names.insert(name);
     }
   }
@@ -79,7 +74,7 @@ TEST_CASE("no thread that drove io_uring is interrupted when the communicator go
   const bool as_before_linux_5_18 = GENERATE(false, true);
   const Outcome outcome = Job(3).env(kRing).run_bare([&](Rank &me) {
     if (as_before_linux_5_18) refuse_syscall(SYS_io_uring_register);
-    const long at_first = descriptors();
+    const size_t at_first = open_descriptors().size();
     EXPECT_OK(me.init());
     exchange(me);
     std::promise<void> driven;
@@ -100,7 +95,7 @@ TEST_CASE("no thread that drove io_uring is interrupted when the communicator go
 
     run_whole_job(me);
     EXPECT(rings() == 1);
-    EXPECT(descriptors() == at_first + as_before_linux_5_18);
+    EXPECT(open_descriptors().size() == at_first + as_before_linux_5_18);
   });
   REQUIRE(outcome.problems() == "");
 }

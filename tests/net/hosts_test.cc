@@ -332,7 +332,7 @@ TEST_CASE("a partition fails both sides after [net] liveness, and the larger can
   if (!quorum) job.env("FLOCC_RUNTIME_QUORUM", "false");
   network.place(job).env("FLOCC_NET_LIVENESS", "1s").start(body);
   CHECK(eventually([&] { return *started == 5; }));
-  network.filter(2, "iifname eth0 drop");
+  network.cut_off(2);
   REQUIRE(job.wait().problems() == "");
 }
 

@@ -77,6 +77,11 @@ class Network {
   }
   void clear_filters(int host) const { run(namespaces_[host], "nft flush ruleset", ""); }
 
+  // Cuts the host's eth0 off both ways, at the switch, so that its link stays up.
+  void cut_off(int host) const {
+    run(switches_, "ip link set p0h" + std::to_string(host) + " nomaster", "");
+  }
+
   // Of the ports that the hosts' eth0 are plugged into.
   void set_switch_mtu(int mtu) const {
     for (size_t host = 0; host < namespaces_.size(); host++) {

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "tests/net/node.h"
+#include "tests/support/descriptors.h"
 
 extern "C" {
 #include "runtime/base/fork.h"
@@ -44,7 +45,7 @@ class Gate {
 // This process's sockets for which the option is set.
 std::vector<int> sockets_with(int level, int option) {
   std::vector<int> found;
-  for (int fd = 0; fd < 1024; fd++) {
+  for (const auto &[fd, target] : open_descriptors()) {
     int value = 0;
     socklen_t length = sizeof value;
     if (getsockopt(fd, level, option, &value, &length) == 0 && value) found.push_back(fd);
@@ -52,12 +53,18 @@ std::vector<int> sockets_with(int level, int option) {
   return found;
 }
 
-// More than a handshake has passed one way.
-bool has_carried_records(int fd) {
+// All 0 if the service thread has closed it meanwhile.
+tcp_info statistics_of(int fd) {
   tcp_info info{};
   socklen_t length = sizeof info;
-  return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
-         std::max(info.tcpi_bytes_received, info.tcpi_bytes_acked) > sizeof(handshake_message) + 8;
+  getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length);
+  return info;
+}
+
+// More than a handshake has passed one way.
+bool has_carried_records(int fd) {
+  const tcp_info info = statistics_of(fd);
+  return std::max(info.tcpi_bytes_received, info.tcpi_bytes_acked) > sizeof(handshake_message) + 8;
 }
 
 void expect_sum(Rank &me) {
@@ -176,7 +183,7 @@ TEST_CASE("a rank that is killed with events unread is known to be dead") {
 
 TEST_CASE("a stopped rank is lost after [net] liveness, and learns so when it continues") {
   const Gate gate;
-  const Shared<std::atomic<double>> stopped_at;
+  const double start = now();  // silence counts from the last heartbeat, not from the stop
   Job job(5);
   job.env("FLOCC_NET_LIVENESS", "1s").start_bare([&](Rank &me) {
     Node node(me.rank, me.size);
@@ -188,12 +195,11 @@ TEST_CASE("a stopped rank is lost after [net] liveness, and learns so when it co
     }
     const Node::Heard heard = node.end_of(3);
     EXPECT(heard.end == LIVENESS_UNREACHABLE && contains(heard.why, "[net] liveness"));
-    EXPECT(heard.at - *stopped_at > 0.5);
+    EXPECT(heard.at - start >= 1);
     gate.pass(2 * me.size - 1);
     for (const int rank : {0, 1, 2, 4}) EXPECT(node.of(rank).end < LIVENESS_DEAD);
   });
   gate.await(5);
-  *stopped_at = now();
   job.kill(3, SIGSTOP);
   gate.await(9);
   job.kill(3, SIGCONT);
@@ -357,10 +363,7 @@ TEST_CASE("[net] chunk_size sets the size of the frames") {
     EXPECT_OK(flocc_broadcast(bytes.data(), MIB, FLOCC_U8, 0, me.comm));
     size_t received = 0;
     for (const int fd : sockets_with(IPPROTO_TCP, TCP_NODELAY)) {
-      tcp_info info{};
-      socklen_t length = sizeof info;
-      EXPECT(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0);
-      received += info.tcpi_bytes_received;
+      received += statistics_of(fd).tcpi_bytes_received;
     }
     const size_t framed = MIB + MIB / chunk * sizeof(frame);
     EXPECT(me.rank == 0 || (framed <= received && received < framed + 8 * KIB));

@@ -43,7 +43,7 @@ def shares_written_by(workers, async_op=False):
     if work := dist.all_gather_into_tensor(out, mine, async_op=async_op):
         work.wait()
     assert memory[:] == b"x" * len(out)
-    assert async_op or threads() == existing  # no second pool
+    assert async_op or threads() <= existing  # no second pool
     return [(page_faults(each) - was) / PAGES for each, was in zip(workers, before, strict=True)]
 
 

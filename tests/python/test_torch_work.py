@@ -179,9 +179,10 @@ def test_a_signal_ends_the_wait_for_another_threads_turn():
     holder.start()
     assert held.wait(60)
     before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
-    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGUSR1]).start()
-    with pytest.raises(KeyboardInterrupt), mutex:
-        pass
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGUSR1]).start()
+        with mutex:
+            pass
     signal.signal(signal.SIGUSR1, before)
     assert holder.is_alive()
     done.set()

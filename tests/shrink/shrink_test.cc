@@ -271,11 +271,14 @@ TEST_CASE("a rank that was stopped for longer than [net] liveness does not go on
       raise(SIGSTOP);
       expect_refusal(me);
     } else {
+      EXPECT(eventually([&] { return *ready > me.size; }));  // or their votes might reach it
       expect_survivors(me, {}, sleeper == 0 ? Ranks{1, 2} : Ranks{0, 1});
       ++*shrunk;
     }
     meet(*refused, me.size);
   });
+  CHECK(eventually([&] { return is_stopped(job.pid(sleeper)); }));
+  ++*ready;
   CHECK(eventually([&] { return *shrunk == 2; }));
   job.kill(sleeper, SIGCONT);
   REQUIRE(job.wait().problems() == "");
@@ -330,9 +333,9 @@ TEST_CASE("dead ranks do not count in a partition, and the next one counts only 
   };
   network.place(job).env("FLOCC_NET_LIVENESS", "1s").start(body);
   CHECK(eventually([&] { return *mourned == 3; }));
-  network.filter(2, "iifname eth0 drop");
+  network.cut_off(2);
   CHECK(eventually([&] { return *shrunk == 2; }));
-  network.filter(1, "iifname eth0 drop");
+  network.cut_off(1);
   REQUIRE(job.wait().problems({0, 1, 2}) == "");
 }
 
@@ -355,7 +358,7 @@ TEST_CASE("a partition in the midst of shrinking leaves only the larger side goi
   };
   network.place(job).env("FLOCC_NET_LIVENESS", "1s").start(body);
   CHECK(eventually([&] { return *shrinks > 20; }));
-  network.filter(minority, "iifname eth0 drop");
+  network.cut_off(minority);
   REQUIRE(job.wait().problems() == "");
 }
 

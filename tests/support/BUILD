@@ -10,6 +10,7 @@ test_library(
     ],
     hdrs = [
         "command.h",
+        "descriptors.h",
         "job.h",
         "needs.h",
         "process.h",

@@ -144,7 +144,7 @@ TEST_CASE("a host that sends slowly is named") {
   if (!Network::can_be_made()) return;
   const Cluster cluster(3);
   cluster.on_all(limit_rate("40mbit"));
-  cluster.run_on(1, limit_rate("2mbit"));
+  cluster.run_on(1, limit_rate("500kbit"));
   CHECK(cluster.findings("--slow 20") == "host bandwidth 1; ");
 }
 

@@ -1,0 +1,37 @@
+// This process's descriptors. The library's service thread opens and closes connections
+// at any time, such as the loser of two that were dialled at once. So a descriptor may be gone by
+// the time that it is used, and a count needs time to settle.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "tests/support/process.h"
+
+namespace support {
+
+// What each refers to, by its number.
+inline std::map<int, std::string> open_descriptors() {
+  std::map<int, std::string> found;
+  for (const auto &entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    std::error_code closed;
+    const std::string target = std::filesystem::read_symlink(entry, closed);
+    if (!closed) found[std::stoi(entry.path().filename())] = target;
+  }
+  return found;
+}
+
+// -1 if there is none.
+inline int arena_descriptor() {
+  for (const auto &[fd, target] : open_descriptors()) {
+    if (target.find("memfd:flocc-arena") != std::string::npos) return fd;
+  }
+  return -1;
+}
+
+inline bool descriptors_settle_within(size_t most) {
+  return eventually([&] { return open_descriptors().size() <= most; });
+}
+
+}  // namespace support
