@@ -76,12 +76,21 @@ static inline uintptr_t next_input(const struct run *run, int member, const char
                                   : (uintptr_t)from;
 }
 
+static inline void copy_in_cache(const struct group *group, char *to, const char *from,
+                                 size_t bytes) {
+  if (bytes >= LARGE_PIECE && bytes <= MEDIUM_PIECE) {
+    piece_copy(group->kernels, to, from, bytes);
+  } else {
+    workers_copy(&group->workers, to, from, bytes);
+  }
+}
+
 /* Copies the caller's input. */
 static inline void copy_in(const struct group *group, char *to, const char *from, size_t bytes) {
   if (group->run.interleave) {
     workers_copy_by(&group->workers, group->kernels->copy_cached, to, from, bytes, INTERLEAVE);
   } else {
-    workers_copy(&group->workers, to, from, bytes);
+    copy_in_cache(group, to, from, bytes);
   }
 }
 
@@ -100,6 +109,6 @@ static inline void copy_out(const struct group *group, int member, char *to, con
   if (group->run.stream) {
     stream_out(group, to, from, bytes, next_input(&group->run, member, from));
   } else {
-    workers_copy(&group->workers, to, from, bytes);
+    copy_in_cache(group, to, from, bytes);
   }
 }

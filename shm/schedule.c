@@ -159,21 +159,22 @@ static size_t bounce_room(const struct group *group) {
   return schedule_bounce_bytes(group, group->run.call, group->run.threads);
 }
 
-/* A round costs little beside copying 128 KiB. Less displaces less of the caller's data from a
- * core's cache, and data that lies in memory has nothing to lose. */
+/* A round costs little beside copying 128 KiB, or twice that where snoops are slow. Less displaces
+ * less of the caller's data from a core's cache, and data that lies in memory has nothing to lose.
+ */
 static size_t largest_slice(const struct group *group, const struct call *call) {
   const struct machine *machine = &group->host->machine;
-  if (outgrows_cache(group, call)) {
+  if (machine->cpu.slow_snoops || outgrows_cache(group, call)) {
     return 256 * KIB;
   }
   /* A pair's bounce buffers can stay close to L1, if the copy of a member's own block pushes them
    * out of it before the peer reads them. */
-  if (group->size == 2 && group->node_count == 1 && !machine->cpu.slow_snoops &&
-      !group->skips_own && copies_own_block(call->kind)) {
+  if (group->size == 2 && group->node_count == 1 && !group->skips_own &&
+      copies_own_block(call->kind)) {
     return round_up(divide_up(call->bytes, size_max(call->bytes / (16 * KIB), 1)), CACHE_LINE);
   }
   const bool overflows = 4 * larger_buffer(group, call) > machine->caches.core;
-  return overflows && !machine->cpu.slow_snoops ? 64 * KIB : 128 * KIB;
+  return overflows ? 64 * KIB : 128 * KIB;
 }
 
 /* The most that a chunk should cover of one block, if it has `slice_count` slices: a bounce buffer

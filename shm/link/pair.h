@@ -30,9 +30,21 @@ struct pair {
   int index, rank;
 };
 
+/* Where the next piece to go out begins, if that is read from memory in order; else 0. */
+static inline uintptr_t next_long_piece(const struct pair *pair) {
+  const struct link_send *send = pair->sends.first;
+  if (!send || send->frame.bytes != FRAME_PAYLOAD_LIMIT || pair->out.writer.interleaves) {
+    return 0;
+  }
+  return (uintptr_t)send->payload + (pair->out.left ? send->frame.bytes - pair->out.left : 0);
+}
+
+/* Streaming stores leave a core's reads from memory idle, so those fetch what it sends next. */
 static inline void pair_copy_out(const struct pair *pair, bool streaming, char *to,
                                  const char *from, size_t bytes) {
-  if (streaming) {
+  if (streaming && next_long_piece(pair)) {
+    pair->in.kernels->copy_stream(to, from, bytes, next_long_piece(pair));
+  } else if (streaming) {
     piece_stream(pair->in.kernels, to, from, bytes);
   } else {
     ring_copy_out(&pair->in, to, from, bytes);
