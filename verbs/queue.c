@@ -223,6 +223,7 @@ static void complete_write(struct peer *peer, struct work *work, bool acknowledg
   work->acknowledged = acknowledged;
   if (work->slot != NO_SLOT) {
     peer->verbs->free_slots[peer->verbs->free_slot_count++] = work->slot;
+    out->slots--;
   }
   while (out->completed != out->posted && out->works[out->completed % SEND_DEPTH].completed) {
     out->completed++;

@@ -43,7 +43,14 @@ static uint32_t join(const struct write *write, char *start) {
   return (uint32_t)(end - start);
 }
 
-static struct ibv_sge bounce(struct verbs *verbs, struct write *write) {
+/* A host that is dead or congested keeps its slots for seconds, so it must leave some to others. */
+static bool may_take_slot(const struct peer *peer) {
+  return peer->verbs->free_slot_count > peer->out.slots;
+}
+
+static struct ibv_sge bounce(struct peer *peer, struct write *write) {
+  struct verbs *verbs = peer->verbs;
+  peer->out.slots++;
   write->work.slot = verbs->free_slots[--verbs->free_slot_count];
   char *slot = verbs->bounce.start + (size_t)write->work.slot * BULK_SEGMENT;
   return memory_entry(&verbs->bounce, write->lane, slot, join(write, slot));
@@ -79,8 +86,8 @@ static bool post(struct peer *peer, struct write *write) {
   } else if (write->header.bytes + write->payload.bytes <= lane->inline_limit) {
     source = (struct ibv_sge){(uintptr_t)inline_data, join(write, inline_data), 0};
     request.send_flags = IBV_SEND_INLINE;
-  } else if (peer->verbs->free_slot_count > 0) {
-    source = bounce(peer->verbs, write);
+  } else if (may_take_slot(peer)) {
+    source = bounce(peer, write);
   } else {
     peer_enlist(peer); /* any peer's completion may free one */
     return false;

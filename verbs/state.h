@@ -80,6 +80,7 @@ struct outbound {
   struct claim window[WINDOW];
   uint32_t posted, completed, retired; /* writes, each count without a gap */
   struct work works[SEND_DEPTH];
+  int slots;                /* that those hold */
   bool lost;                /* one was not acknowledged, so the peer takes no later one */
   uint32_t release_at;      /* when this many have completed, no withdrawn payload is read */
   int64_t release_deadline; /* 0 if none is */

@@ -190,6 +190,26 @@ TEST_CASE("a send that is withdrawn while the device reads it arrives as it was"
   CHECK(same(ends[1].peers[0].payloads[1], original));
 }
 
+TEST_CASE("peers that acknowledge nothing leave send buffers for one that does") {
+  constexpr int kSilent = 5, kHealthy = kSilent + 1;
+  Star ends(0);
+  for (int rank = 0; rank <= kHealthy; rank++) {
+    ends.emplace_back(rank, kHealthy + 1, rank == 0 || rank == kHealthy ? "rxe0" : "rxe1");
+  }
+  ends.connect();
+  const Change cut = impair_cable("loss 100%");
+  const std::string data = pattern(400, 6);  // too long to go inline
+  for (int rank = 1; rank <= kSilent; rank++) {
+    for (int i = 0; i < 32; i++) ends[0].send(rank, data);
+  }
+  ends[0].call(&link_ops::poll);
+  const Send &send = ends[0].send(kHealthy, data);
+  ends[0].call(&link_ops::poll);
+  CHECK(send.completions == 1);
+  ends.until([&] { return ends[kHealthy].peers[0].payloads.size() == 1; });
+  CHECK(same(ends[kHealthy].peers[0].payloads[0], data));
+}
+
 TEST_CASE("link loss completes every send once, and both ends hear why") {
   Star ends(2);
   ends.connect();
