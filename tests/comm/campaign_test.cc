@@ -91,7 +91,9 @@ void work_until_struck(Rank &me, unsigned seed, Blow blow, int victim, Progress 
     EXPECT_OK(status);
   } else if (status != FLOCC_ERR_ABORTED) {
     EXPECT_STATUS(status, blow == STOP_FOR_GOOD ? FLOCC_ERR_TIMEOUT : FLOCC_ERR_PEER_LOST);
-    EXPECT(blow == KILL_ALL || error_names(victim));
+    // A message may be stuck behind a neighbour, who is the one that waits for the victim.
+    EXPECT(blow == KILL_ALL || error_names(victim) ||
+           (blow == STOP_FOR_GOOD && error_says("recv(")));
   }
   EXPECT(blow != KILL || now() - progress.struck_at < 1);
   flocc_destroy(me.comm);
