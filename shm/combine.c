@@ -23,24 +23,10 @@ void reduce_alone(struct group *group) {
   }
 }
 
-/* How many of the first members this one's result is made of. */
-static int contributors(const struct group *group) {
-  switch (group->run.call->kind) {
-    case COLLECTIVE_REDUCE:
-      return is_root(group) ? group->size : 0;
-    case COLLECTIVE_SCAN:
-      return group->index + 1;
-    case COLLECTIVE_EXSCAN:
-      return group->index;
-    default:
-      return group->size;
-  }
-}
-
 void reduce_all(struct group *group) {
   const struct run *run = &group->run;
   const size_t bytes = chunk_of(run, run->end);
-  const int n = contributors(group);
+  const int n = contributors(group, run->call->kind, run->call->root);
   const void *sources[HOST_RANK_LIMIT];
   for (int m = 0; m < n; m++) {
     sources[m] = input_of(group, m, run->start, 0, bytes);

@@ -25,21 +25,6 @@ void copy_alone(struct group *group) {
   }
 }
 
-static bool has_readers(const struct group *group) {
-  switch (group->run.call->kind) {
-    case COLLECTIVE_BROADCAST:
-      return is_root(group);
-    case COLLECTIVE_GATHER:
-    case COLLECTIVE_REDUCE:
-      return !is_root(group);
-    case COLLECTIVE_SCAN:
-    case COLLECTIVE_EXSCAN:
-      return group->index < group->size - 1;
-    default:
-      return true;
-  }
-}
-
 static bool goes_one_way(enum collective kind) {
   return kind == COLLECTIVE_BROADCAST || kind == COLLECTIVE_GATHER || kind == COLLECTIVE_SCATTER ||
          kind == COLLECTIVE_SCAN || kind == COLLECTIVE_EXSCAN;
@@ -57,7 +42,7 @@ static void stage(struct group *group, char *to, const char *from, size_t bytes)
 void put_block(struct group *group) {
   const struct run *run = &group->run;
   const size_t bytes = chunk_of(run, run->call->own_bytes);
-  if (bytes > 0 && stages_send(run) && has_readers(group)) {
+  if (bytes > 0 && stages_send(run) && has_readers(group, run->call->kind, run->call->root)) {
     stage(group, bounce_out(group), run->call->send + run->start, bytes);
   }
 }

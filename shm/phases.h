@@ -44,6 +44,36 @@ static inline bool is_root(const struct group *group) {
   return group->index == group->run.call->root;
 }
 
+/* Whether another member reads this one's input. */
+static inline bool has_readers(const struct group *group, enum collective kind, int root) {
+  switch (kind) {
+    case COLLECTIVE_BROADCAST:
+      return group->index == root;
+    case COLLECTIVE_GATHER:
+    case COLLECTIVE_REDUCE:
+      return group->index != root;
+    case COLLECTIVE_SCAN:
+    case COLLECTIVE_EXSCAN:
+      return group->index < group->size - 1;
+    default:
+      return true;
+  }
+}
+
+/* How many of the first members this one's result is made of. */
+static inline int contributors(const struct group *group, enum collective kind, int root) {
+  switch (kind) {
+    case COLLECTIVE_REDUCE:
+      return group->index == root ? group->size : 0;
+    case COLLECTIVE_SCAN:
+      return group->index + 1;
+    case COLLECTIVE_EXSCAN:
+      return group->index;
+    default:
+      return group->size;
+  }
+}
+
 static inline bool copies_own_block(enum collective kind) {
   return kind == COLLECTIVE_ALLGATHER || kind == COLLECTIVE_ALLTOALL;
 }

@@ -1,19 +1,20 @@
 /* The shortest path from an entry point to the flag and back, among a flat group: a barrier, or an
- * allreduce, broadcast, allgather or alltoall that fits in a slot. It makes the same round as the
- * scheduled run would, so ranks may differ about using it, and shm_step can take over from it at
- * any time. `kind` is the call's, as a constant. */
+ * allreduce, scan, broadcast, allgather or alltoall that fits in a slot. It makes the same round as
+ * the scheduled run would, so ranks may differ about using it, and shm_step can take over from it
+ * at any time. `kind` is the call's, as a constant. */
 #pragma once
 
 #include "runtime/base/copy.h"
-#include "shm/round.h"
+#include "shm/phases.h"
 
 ALWAYS_INLINE bool small_fits(const struct group *group, enum collective kind, size_t bytes) {
   if (kind == COLLECTIVE_BARRIER || kind == COLLECTIVE_ALLREDUCE) {
     return bytes < group->small_limit;
   }
-  const bool moves = kind == COLLECTIVE_ALLGATHER || kind == COLLECTIVE_ALLTOALL ||
+  const bool suits = kind == COLLECTIVE_SCAN || kind == COLLECTIVE_EXSCAN ||
+                     kind == COLLECTIVE_ALLGATHER || kind == COLLECTIVE_ALLTOALL ||
                      (kind == COLLECTIVE_BROADCAST && !group->ahead.enabled);
-  return moves && group->small_limit > 0 && bytes > 0 && bytes <= SLOT_PAYLOAD &&
+  return suits && group->small_limit > 0 && bytes > 0 && bytes <= SLOT_PAYLOAD &&
          bytes * (size_t)group->size <= SLOT_PAYLOAD;
 }
 
@@ -36,7 +37,7 @@ ALWAYS_INLINE void small_enter(struct group *group, enum collective kind, const 
     const size_t before = (size_t)group->index * call->bytes;
     copy_short(bounce, call->send, before);
     copy_short(bounce + before, call->send + before + call->bytes, bytes - before);
-  } else if (bytes > 0 && (kind != COLLECTIVE_BROADCAST || call->root == group->index)) {
+  } else if (bytes > 0 && has_readers(group, kind, call->root)) {
     copy_short(bounce, call->send, bytes);
   }
   group->prefetch = worth_prefetching(bytes);
@@ -62,12 +63,13 @@ ALWAYS_INLINE void small_finish(struct group *group, enum collective kind,
     }
   } else if (kind == COLLECTIVE_BROADCAST && call->root != group->index) {
     copy_short(call->recv, small_bounce(group, call->root, group->round, bytes), bytes);
-  } else if (kind == COLLECTIVE_ALLREDUCE && bytes > 0) {
+  } else if (collective_reduces(kind) && bytes > 0 && contributors(group, kind, call->root) > 0) {
     const void *sources[FLAT_LIMIT];
     for (int m = 0; m < group->size; m++) {
       sources[m] = small_bounce(group, m, group->round, bytes);
     }
     sources[group->index] = call->send;
-    reduce(&call->reducer, REDUCE_WHOLE, call->recv, NULL, sources, group->size, bytes);
+    reduce(&call->reducer, REDUCE_WHOLE, call->recv, NULL, sources,
+           contributors(group, kind, call->root), bytes);
   }
 }

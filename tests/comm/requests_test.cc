@@ -252,6 +252,12 @@ TEST_CASE("ranks on the short path meet ranks on the scheduled one") {
     for (const size_t count : {0, 1, 8, 9, 292, 293, 1024, 1025, 2048, 2049}) {
       EXPECT_OK(checked_sum(me.comm, count, static_cast<int32_t>(count)));
       EXPECT_OK(flocc_barrier(me.comm));
+      const int32_t rank = me.rank;
+      std::vector<int32_t> sums(count, rank + 1), before(count, -1);
+      EXPECT_OK(flocc_exscan(sums.data(), before.data(), count, FLOCC_I32, FLOCC_SUM, me.comm));
+      EXPECT(before == std::vector<int32_t>(count, rank ? rank * (rank + 1) / 2 : -1));
+      EXPECT_OK(flocc_scan(sums.data(), sums.data(), count, FLOCC_I32, FLOCC_SUM, me.comm));
+      EXPECT(sums == std::vector<int32_t>(count, (rank + 1) * (rank + 2) / 2));
     }
   });
   REQUIRE(outcome.problems() == "");
