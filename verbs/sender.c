@@ -43,7 +43,7 @@ static uint32_t join(const struct write *write, char *start) {
   return (uint32_t)(end - start);
 }
 
-/* A host that is dead or congested keeps its slots for seconds, so it must leave some to others. */
+/* A peer that is dead or congested keeps its slots for seconds, so it must leave some to others. */
 static bool may_take_slot(const struct peer *peer) {
   return peer->verbs->free_slot_count > peer->out.slots;
 }
