@@ -118,7 +118,8 @@ TEST_CASE("groups of one list and tag are distinct, and take no descriptor or th
       groups[i] = create(me, {0, 1});
       EXPECT_OK(flocc_send(&i, 1, FLOCC_I32, 1 - me.rank, 0, groups[i]));
     }
-    EXPECT(descriptors_settle_within(descriptors) && thread_count() <= threads);
+    EXPECT(eventually([&] { return open_descriptors().size() <= descriptors; }));
+    EXPECT(thread_count() <= threads);
     for (int i = 49, got = -1; i >= 0; i--) {
       EXPECT_OK(flocc_recv(&got, 1, FLOCC_I32, 1 - me.rank, 0, groups[i], nullptr));
       EXPECT(got == i);

@@ -2,7 +2,6 @@
 #include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 
@@ -41,12 +40,6 @@ bool makes_syscall(const std::function<void()> &work) {
   const bool made = syscall_selector == SYSCALL_DISPATCH_FILTER_ALLOW;
   syscall_selector = SYSCALL_DISPATCH_FILTER_ALLOW;
   return made;
-}
-
-size_t arena_bytes() {
-  struct stat status = {};
-  EXPECT(fstat(arena_descriptor(), &status) == 0);
-  return status.st_blocks * 512;
 }
 
 long arena_mappings() {
@@ -156,7 +149,7 @@ TEST_CASE("hundreds of parts take no descriptor and under 64 KiB each, and give 
     for (size_t i = 0; i < parts.size(); i++) {
       EXPECT_OK(flocc_split(me.comm, static_cast<int>(i % 3) == me.rank, 0, &parts[i]));
     }
-    EXPECT(descriptors_settle_within(descriptors));
+    EXPECT(open_descriptors().size() == descriptors);
     EXPECT((arena_bytes() - shared) / 3 + mallinfo2().uordblks - own < parts.size() * 64 * 1024);
     EXPECT_OK(flocc_barrier(me.comm));
     for (size_t i = 0; i < parts.size(); i++) {

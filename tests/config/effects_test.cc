@@ -355,15 +355,14 @@ TEST_CASE("shm.numa_policy is the kernel's policy for arena memory") {
 }
 
 TEST_CASE("shm.staging_size is the memory that a large call reserves") {
-  const auto arena_bytes = [](Rank &me) {
+  const auto reserved = [](Rank &me) {
     allreduce(me, MiB);
-    struct stat arena = {};
-    EXPECT(fstat(arena_descriptor(), &arena) == 0);
+    const auto bytes = static_cast<long>(arena_bytes());
     EXPECT_OK(flocc_barrier(me.comm));
-    return arena.st_blocks * 512;
+    return bytes;
   };
-  const long grown = on_rank_0({{"FLOCC_SHM_STAGING_SIZE", "12M"}}, arena_bytes) -
-                     on_rank_0({{"FLOCC_SHM_STAGING_SIZE", "4M"}}, arena_bytes);
+  const long grown = on_rank_0({{"FLOCC_SHM_STAGING_SIZE", "12M"}}, reserved) -
+                     on_rank_0({{"FLOCC_SHM_STAGING_SIZE", "4M"}}, reserved);
   CHECK(grown == Approx(2 * 8 * MiB).margin(2 * MiB));
 }
 

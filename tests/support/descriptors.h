@@ -3,11 +3,13 @@
 // the time that it is used, and a count needs time to settle.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <filesystem>
 #include <map>
 #include <string>
 
-#include "tests/support/process.h"
+#include "tests/support/job.h"
 
 namespace support {
 
@@ -22,16 +24,15 @@ inline std::map<int, std::string> open_descriptors() {
   return found;
 }
 
-// -1 if there is none.
-inline int arena_descriptor() {
+// The memory that backs the arena, of all ranks of the host.
+inline size_t arena_bytes() {
   for (const auto &[fd, target] : open_descriptors()) {
-    if (target.find("memfd:flocc-arena") != std::string::npos) return fd;
+    if (target.find("memfd:flocc-arena") == std::string::npos) continue;
+    struct stat status = {};
+    EXPECT(fstat(fd, &status) == 0);
+    return status.st_blocks * 512;
   }
-  return -1;
-}
-
-inline bool descriptors_settle_within(size_t most) {
-  return eventually([&] { return open_descriptors().size() <= most; });
+  fail(__FILE__, __LINE__, "no arena");
 }
 
 }  // namespace support
