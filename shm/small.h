@@ -54,6 +54,7 @@ ALWAYS_INLINE void small_enter(struct group *group, enum collective kind, const 
 ALWAYS_INLINE void small_finish(struct group *group, enum collective kind,
                                 const struct call *call) {
   const size_t bytes = call->bytes;
+  const int n = collective_reduces(kind) ? contributors(group, kind, call->root) : 0;
   if (kind == COLLECTIVE_ALLGATHER || kind == COLLECTIVE_ALLTOALL) {
     for (int distance = 1; distance < group->size; distance++) {
       const int m = member_after(group, distance);
@@ -63,13 +64,12 @@ ALWAYS_INLINE void small_finish(struct group *group, enum collective kind,
     }
   } else if (kind == COLLECTIVE_BROADCAST && call->root != group->index) {
     copy_short(call->recv, small_bounce(group, call->root, group->round, bytes), bytes);
-  } else if (collective_reduces(kind) && bytes > 0 && contributors(group, kind, call->root) > 0) {
+  } else if (n > 0 && bytes > 0) {
     const void *sources[FLAT_LIMIT];
     for (int m = 0; m < group->size; m++) {
       sources[m] = small_bounce(group, m, group->round, bytes);
     }
     sources[group->index] = call->send;
-    reduce(&call->reducer, REDUCE_WHOLE, call->recv, NULL, sources,
-           contributors(group, kind, call->root), bytes);
+    reduce(&call->reducer, REDUCE_WHOLE, call->recv, NULL, sources, n, bytes);
   }
 }

@@ -42,8 +42,9 @@ static inline uintptr_t next_long_piece(const struct pair *pair) {
 /* Streaming stores leave a core's reads from memory idle, so those fetch what it sends next. */
 static inline void pair_copy_out(const struct pair *pair, bool streaming, char *to,
                                  const char *from, size_t bytes) {
-  if (streaming && next_long_piece(pair)) {
-    pair->in.kernels->copy_stream(to, from, bytes, next_long_piece(pair));
+  const uintptr_t next = streaming ? next_long_piece(pair) : 0;
+  if (next) {
+    pair->in.kernels->copy_stream(to, from, bytes, next);
   } else if (streaming) {
     piece_stream(pair->in.kernels, to, from, bytes);
   } else {
